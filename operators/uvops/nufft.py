@@ -1,0 +1,52 @@
+"""The Fourier back end for many visibilities on a CPU: ducc0's NUFFT, one plan for each frame."""
+
+import ducc0
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from uvops.grid import Grid
+
+
+class Nufft:
+    """Images (T, N, N) <-> visibilities (M,), which are sorted by frame."""
+
+    name = "nufft"
+
+    def __init__(self, grid: Grid, uv: NDArray[np.float64], counts: NDArray[np.int64], dtype: torch.dtype) -> None:
+        double = dtype == torch.float64
+        self._pixels = grid.pixels
+        self._complex = np.complex128 if double else np.complex64
+        edges = np.r_[0, np.cumsum(counts)]
+        self._rows = [slice(a, b) for a, b in zip(edges[:-1], edges[1:], strict=True)]
+        radians = 2 * np.pi * grid.pixel_rad * uv[:, ::-1]
+        # ducc0 puts the origin at pixel N // 2, half a pixel from ours when N is even.
+        self._phase = np.exp(1j * (grid.centre - grid.pixels // 2) * radians.sum(1)).astype(self._complex)
+        self._plans = [
+            ducc0.nufft.plan(
+                nu2u=False,
+                coord=np.ascontiguousarray(radians[rows], np.float64 if double else np.float32),
+                grid_shape=(grid.pixels, grid.pixels),
+                epsilon=1e-11 if double else 1e-5,
+                nthreads=1,
+            )
+            if rows.stop > rows.start
+            else None
+            for rows in self._rows
+        ]
+
+    def forward(self, images: Tensor) -> Tensor:
+        vis = np.empty(len(self._phase), self._complex)
+        for plan, rows, image in zip(self._plans, self._rows, images.numpy(force=True), strict=True):
+            if plan is not None:
+                plan.u2nu(grid=image.astype(self._complex), forward=True, out=vis[rows])
+        return torch.from_numpy(vis * self._phase)
+
+    def adjoint(self, vis: Tensor) -> Tensor:
+        points = vis.numpy(force=True) * self._phase.conj()
+        images = np.zeros((len(self._plans), self._pixels, self._pixels), points.real.dtype)
+        for plan, rows, image in zip(self._plans, self._rows, images, strict=True):
+            if plan is not None:
+                image[:] = plan.nu2u(points=points[rows], forward=False).real
+        return torch.from_numpy(images)

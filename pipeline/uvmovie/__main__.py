@@ -1,0 +1,3 @@
+from uvmovie.cli import main
+
+main()

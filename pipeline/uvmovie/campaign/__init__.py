@@ -1,0 +1,1 @@
+"""Files -> visibilities: the manifest, UVFITS, averaging and frames."""

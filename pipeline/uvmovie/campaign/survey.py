@@ -1,0 +1,79 @@
+"""A first look at each file, enough to refuse bad input and to group files into epochs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from uvmovie.errors import InputError
+
+Survey = dict[str, Any]
+SAME_SOURCE_DEG = 1 / 60
+WIDEST_FREQUENCY_RATIO = 1.25
+
+
+def survey_file(path: Path, wanted: Sequence[str], renames: Mapping[str, str]) -> Survey:
+    # Imported here because a re-run finds its surveys cached.
+    import numpy as np
+
+    from uvmovie.campaign.uvfits import open_uvfits, source_key
+
+    with open_uvfits(path, wanted, renames) as file:
+        spans = [
+            (rows.time_mjd.min(), rows.time_mjd.max(), np.hypot(*rows.uv_s.T).max() * file.frequencies.max())
+            for rows in file.rows()
+        ]
+        if not spans:
+            raise InputError(f"{path}: it has no cross-correlations of {file.source.name}. Leave it out.")
+        return {
+            "source": asdict(file.source),
+            "source_key": source_key(file.source.name),
+            "stations": [station.name for station in file.stations],
+            "polarisations": file.correlations.names,
+            "frequency_hz": float(file.frequencies.mean()),
+            "start_mjd": float(min(span[0] for span in spans)),
+            "end_mjd": float(max(span[1] for span in spans)),
+        }
+
+
+def check_one_campaign(surveys: Mapping[Path, Survey], named: bool) -> None:
+    """`named` says that the manifest lists the source's names, which may then differ."""
+    (first_path, first), *others = surveys.items()
+    for path, survey in others:
+        a, b = first["source"], survey["source"]
+        east = ((a["ra_deg"] - b["ra_deg"] + 180) % 360 - 180) * math.cos(math.radians(a["dec_deg"]))
+        apart = math.hypot(east, a["dec_deg"] - b["dec_deg"])
+        if apart > SAME_SOURCE_DEG:
+            raise InputError(
+                f"{path}: its source ({b['name']}) is {apart:.2f} deg from that of {first_path.name} ({a['name']}). "
+                "Give files of one source."
+            )
+        if survey["source_key"] != first["source_key"] and not named:
+            raise InputError(
+                f"{path}: its source is {b['name']}, but that of {first_path.name} is {a['name']}. Give files of one "
+                "source; if these are two names for it, list both under source in a manifest."
+            )
+        low, high = sorted([first["frequency_hz"], survey["frequency_hz"]])
+        if high > WIDEST_FREQUENCY_RATIO * low:
+            raise InputError(
+                f"{path}: it is at {survey['frequency_hz'] / 1e9:.3g} GHz, but {first_path.name} is at "
+                f"{first['frequency_hz'] / 1e9:.3g} GHz, where the source looks different. Image them separately."
+            )
+
+
+def group_epochs(surveys: Mapping[Path, Survey]) -> list[list[Path]]:
+    """Files whose times overlap are the bands of one epoch."""
+    epochs: list[list[Path]] = []
+    end = -math.inf
+    for path in sorted(surveys, key=lambda p: surveys[p]["start_mjd"]):
+        if surveys[path]["start_mjd"] > end + 1e-5:
+            epochs.append([])
+        epochs[-1].append(path)
+        end = max(end, surveys[path]["end_mjd"])
+    return [sorted(epoch, key=lambda p: surveys[p]["frequency_hz"]) for epoch in epochs]
+
+
+def is_sgra(survey: Survey) -> bool:
+    name = survey["source_key"]
+    return name.startswith(("sgra", "sagittariusa")) and abs(survey["source"]["dec_deg"] + 29) < 0.1

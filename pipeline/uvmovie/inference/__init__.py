@@ -1,0 +1,1 @@
+"""An operator and its data -> images. Nothing here knows about files."""

@@ -1,0 +1,115 @@
+"""Members -> one movie with its spread. Pictures that differ in kind are kept apart, never averaged."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+
+from uvops.grid import resampler
+from uvops.shifts import best_shift, shifted
+
+Frames = NDArray[np.float32]
+SAME_PICTURE = 0.93
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One member. `load(k)` reads log frames (T, n, n): the fit for k = 0, and then each of its `samples`."""
+
+    load: Callable[[int], Frames]
+    samples: int
+    facts: dict[str, Any]
+
+
+def render(log_frames: Frames, pixels: int, shift: NDArray[np.float64] | None = None) -> Frames:
+    """Frames on the final grid, moved by `shift` (a fraction of the field). Done in the log, so nothing rings."""
+    size = log_frames.shape[-1]
+    if shift is None and size == pixels:
+        return np.exp(log_frames)
+    down, right = (resampler(size, pixels, s).astype(np.float32) for s in ((0, 0) if shift is None else shift))
+    frames = down @ log_frames @ right.T
+    np.exp(frames, frames)
+    frames *= (np.exp(log_frames).sum((1, 2)) / frames.sum((1, 2)))[:, None, None]
+    return frames
+
+
+class Ensemble:
+    """`groups` holds the members that fit about as well as the best, by picture; the first is the movie's."""
+
+    def __init__(self, fits: Sequence[Fit], pixels: int, beams: float, free_position: bool) -> None:
+        self.fits, self.pixels, self._beams, self._free = fits, pixels, beams, free_position
+        order = sorted(range(len(fits)), key=lambda k: fits[k].facts.get("cost", 0))
+        best = fits[order[0]].facts
+        self._reference = np.exp(fits[order[0]].load(0)).mean(0)
+        self.groups: list[list[int]] = [order[:1]]
+        self.rejected: list[int] = []
+        for k in order[1:]:
+            home = next((group for group in self.groups if self.likeness(group[0], k) > SAME_PICTURE), None)
+            worse = fits[k].facts["cost"] - best["cost"] > 50 + 0.4 * best["complexity"]
+            if home is not None:
+                home.append(k)
+            elif worse:
+                self.rejected.append(k)
+            else:
+                self.groups.append([k])
+        self.groups.sort(key=len, reverse=True)
+
+    def likeness(self, first: int, second: int) -> float:
+        """The correlation of two members' mean pictures, aligned, at a third of the beam."""
+        a, b = (np.exp(self.fits[k].load(0)).mean(0) for k in (first, second))
+        a, b = (gaussian_filter(image, len(a) / self._beams / 3 / 2.355) for image in (a, b))
+        b = shifted(b, best_shift(a, b)) if self._free else b
+        return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()))
+
+    def _frames(self, member: int, draw: int) -> Frames:
+        log_frames, shift = self.fits[member].load(draw), None
+        if self._free:
+            shift = best_shift(self._reference, np.exp(log_frames).mean(0)) / len(self._reference)
+        return render(log_frames, self.pixels, shift)
+
+    def mean(self, group: int = 0) -> Frames:
+        total = self._frames(self.groups[group][0], 0)
+        for member in self.groups[group][1:]:
+            total += self._frames(member, 0)
+        return total / np.float32(len(self.groups[group]))
+
+    @property
+    def sample_count(self) -> int:
+        return sum(self.fits[k].samples for group in self.groups for k in group)
+
+    def samples(self) -> Iterator[Frames]:
+        """The samples of every group, so that the spread covers each picture that the data allow."""
+        for member in (k for group in self.groups for k in group):
+            for draw in range(1, self.fits[member].samples + 1):
+                yield self._frames(member, draw)
+
+
+class Spread:
+    """Gathers samples about a movie, one at a time."""
+
+    def __init__(self, movie: Frames, beam_pixels: float) -> None:
+        self._movie, self._beam_pixels, self._count = movie, beam_pixels, 0
+        self._squares, self._motion_squares = np.zeros_like(movie), np.zeros_like(movie[0])
+
+    def add(self, sample: Frames) -> None:
+        error = sample - self._movie
+        self._motion_squares += error.var(0)
+        self._squares += np.square(error, error)
+        self._count += 1
+
+    def std(self) -> Frames:
+        """The rms about the movie. A dozen samples give a noisy one, so it is pooled with its nearest neighbours."""
+        width = 0.06 * self._beam_pixels
+        return np.sqrt(gaussian_filter(self._squares / self._count, (0.5, width, width)))
+
+    def variability(self) -> Frames:
+        """(N, N): how much each pixel changes, over the error of that change."""
+        return self._movie.std(0) / np.sqrt(gaussian_filter(self._motion_squares / self._count, 1) + 1e-30)
+
+    def motion_fixed(self) -> float:
+        """The share of the source's variance in time that the data fix; the rest is left to the prior."""
+        seen = float(self._movie.var(0).sum())
+        return seen / (seen + float(self._motion_squares.sum()) / self._count + 1e-30)

@@ -1,0 +1,56 @@
+"""The `paper` preset: the published recipe, on visibilities."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uvmovie.inference.decoder import PUBLISHED, DeepDecoder
+from uvmovie.inference.latents import Batch, GaussianLatents
+from uvmovie.inference.problem import Problem
+from uvmovie.inference.shared import SharedFit, batches_of
+from uvmovie.inference.start import rough_width
+from uvmovie.inference.structure import gaussian_envelope
+from uvops.likelihood import VisibilityLikelihood
+
+BATCH_PIXELS, RATE = 6 * 64**2, 3e-3
+FLOORS = (*np.geomspace(0.3, 0.003, 10), *[0.0] * 10)
+
+
+class _Brightness(nn.Module):
+    """The decoder through a sigmoid, in Jy per pixel. It starts as a central blob, since phases may not place it."""
+
+    start: Tensor
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        self.decoder = DeepDecoder(problem.grid.pixels, PUBLISHED)
+        blob = gaussian_envelope(problem.grid.pixels, 1.2 * rough_width(problem), problem.rough_flux)
+        self._peak = 30 * float(np.exp(blob.max()))
+        self.register_buffer("start", torch.tensor(blob - np.log(self._peak)).float())
+
+    def forward(self, latents: Tensor) -> Tensor:
+        return self._peak * torch.sigmoid(self.decoder(latents)[:, 0] + self.start)
+
+
+def paper_batches(problem: Problem) -> list[slice]:
+    return batches_of(len(problem.times), max(1, BATCH_PIXELS // problem.grid.pixels**2))
+
+
+def begin_paper(problem: Problem, steps: int) -> SharedFit:
+    latents = GaussianLatents(len(problem.times), PUBLISHED.latent)
+    return SharedFit(_Brightness(problem).to(problem.device), latents.to(problem.device), steps, RATE)
+
+
+def train_paper(problem: Problem, fit: SharedFit, until: int) -> None:
+    @cache
+    def part(start: int, stop: int, floor: float) -> VisibilityLikelihood:
+        frames = problem.select(slice(start, stop))
+        return frames.likelihood(problem.grid.pixels, frames.first_calibration(), floor * problem.rough_flux)
+
+    def log_likelihood(step: int, batch: Batch, images: Tensor) -> Tensor:
+        assert isinstance(batch, slice)
+        return part(batch.start, batch.stop, FLOORS[step * len(FLOORS) // fit.steps]).log_likelihood(images)
+
+    fit.train(log_likelihood, paper_batches(problem), until)

@@ -1,0 +1,28 @@
+"""The largest job that uvmovie takes on. Anything larger is refused before the work starts."""
+
+from uvmovie.errors import InputError
+
+FILE_BYTES = 50 * 10**9
+PIXELS = 1024
+FRAMES = 2000
+MOVIE_PIXELS = 150 * 10**6
+VISIBILITIES = 3 * 10**6
+BYTES_PER_MOVIE_PIXEL = 80
+BYTES_PER_VISIBILITY = 1000
+
+
+def check_movie(name: str, frames: int, pixels: int) -> None:
+    if frames > FRAMES or pixels > PIXELS or frames * pixels**2 > MOVIE_PIXELS:
+        raise InputError(
+            f"{name}: {frames} frames of {pixels} pixels a side would need up to "
+            f"{frames * pixels**2 * BYTES_PER_MOVIE_PIXEL / 1e9:.1f} GB; the limits are {FRAMES} frames, {PIXELS} "
+            f"pixels a side and {MOVIE_PIXELS // 10**6} million pixels in all. Lengthen frames or lower image.pixels."
+        )
+
+
+def check_visibilities(name: str, count: int) -> None:
+    if count > VISIBILITIES:
+        raise InputError(
+            f"{name}: about {count:,} visibilities after averaging would need {count * BYTES_PER_VISIBILITY / 1e9:.0f}"
+            f" GB; the limit is {VISIBILITIES:,}. Set averaging to a longer time, or image fewer files."
+        )

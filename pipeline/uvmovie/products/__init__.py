@@ -1,0 +1,1 @@
+"""Images -> what people look at. Nothing here imports torch."""

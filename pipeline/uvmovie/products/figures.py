@@ -1,0 +1,156 @@
+"""Pictures of the sky and of space x time, on any matplotlib axes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Ellipse
+
+from uvmovie.products.measure import Measurements
+from uvmovie.products.sampling import Array
+from uvmovie.products.style import Layer, Style, date_label, make_layer
+from uvmovie.units import angle_unit, to_datetime
+
+if TYPE_CHECKING:
+    from uvmovie.products.result import Result
+
+GUIDE = "#4dd0e1"
+
+
+def new_axes() -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def sky_unit(result: "Result") -> tuple[str, float]:
+    name, size = angle_unit(result.grid.fov_rad)
+    return name.replace("uas", "µas"), size
+
+
+def draw_sky(
+    ax: Axes, result: "Result", layer: Layer, frame: Array, bare: bool = False
+) -> tuple[AxesImage, list[Artist]]:
+    """The frame with east to the left, and the scale bar and beam that lie over it. `bare` leaves out the axes."""
+    unit, size = sky_unit(result)
+    half = result.grid.fov_rad / size / 2
+    image = ax.imshow(
+        frame,
+        layer.cmap,
+        layer.norm,
+        extent=(half, -half, -half, half),
+        interpolation="bicubic",
+        interpolation_stage="rgba",
+    )
+    if bare:
+        ax.set(xticks=[], yticks=[])
+    else:
+        ax.set(xlabel=f"east offset ({unit})", ylabel=f"north offset ({unit})")
+        ax.locator_params(nbins=5)
+    decade = 10 ** np.floor(np.log10(half * 0.7))
+    length = decade * max(step for step in (1, 2, 5) if step * decade <= half * 0.7)
+    major, minor = layer.beam.major_rad / size, layer.beam.minor_rad / size
+    corner = 0.93 * half - major / 2
+    return image, [
+        *ax.plot([-0.9 * half + length, -0.9 * half], [-0.9 * half] * 2, color="white", lw=2, solid_capstyle="butt"),
+        ax.text(
+            -0.9 * half + length / 2,
+            -0.87 * half,
+            f"{length:g} {unit}",
+            color="white",
+            ha="center",
+            va="bottom",
+            size=9,
+        ),
+        ax.add_artist(Ellipse((corner, -corner), minor, major, angle=-layer.beam.angle_deg, fill=False, color="white")),
+    ]
+
+
+def draw_contours(ax: Axes, result: "Result", layer: Layer, frame: Array) -> list[Artist]:
+    if layer.contours is None:
+        return []
+    offsets = result.grid.offsets_rad / sky_unit(result)[1]
+    limits = ax.axis()
+    contours = ax.contour(offsets, offsets, frame, layer.contours, colors=GUIDE, linewidths=0.5, alpha=0.8)
+    ax.axis(limits)
+    return [contours]
+
+
+def corner_text(ax: Axes, text: str, right: bool = False) -> Any:
+    place, side = (0.97, "right") if right else (0.03, "left")
+    return ax.text(
+        place, 0.97, text, color="white", ha=side, va="top", size=9, transform=ax.transAxes, parse_math=False
+    )
+
+
+def show(ax: Axes, result: "Result", layer: Layer, frame: Array, text: str) -> None:
+    image, _ = draw_sky(ax, result, layer, frame)
+    draw_contours(ax, result, layer, frame)
+    corner_text(ax, text)
+    ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1)), label=layer.label)
+
+
+def plot_frame(result: "Result", index: int, ax: Axes, name: str, style: Style) -> Axes:
+    layer = make_layer(result, name, style)
+    show(ax, result, layer, layer.frames[index], date_label(result.times_mjd[index], result.times_mjd))
+    return ax
+
+
+def time_axis(times_mjd: Array) -> tuple[Array, str]:
+    span = times_mjd[-1] - times_mjd[0]
+    if span > 700:
+        return 2000 + (times_mjd - 51544.5) / 365.25, "year"
+    day = f"{to_datetime(int(times_mjd[0])):%Y-%m-%d}"
+    return (
+        ((times_mjd - int(times_mjd[0])) * 24, f"UT hours of {day}")
+        if span < 1.5
+        else (times_mjd - int(times_mjd[0]), f"days since {day}")
+    )
+
+
+def plot_spacetime(measurements: Measurements, ax: Axes, style: Style, layer: Layer | None = None) -> Axes:
+    """Time runs to the right. Gaps much longer than the usual step are left blank."""
+    result = measurements.result
+    layer = layer or make_layer(result, "I", style)
+    (times, time_label), (unit, size) = time_axis(result.times_mjd), sky_unit(result)
+    positions, brightness = measurements.spacetime(layer.frames)
+    gaps = np.diff(times) if len(times) > 1 else np.ones(1)
+    usual = np.median(gaps)
+    reach = np.minimum(np.r_[usual, gaps, usual][: len(times) + 1], max(3 * usual, np.ptp(times) / 30)) / 2
+    edges = np.c_[times - reach[:-1], times + reach[1:]].ravel()
+    columns = np.ma.masked_all((len(edges) - 1, len(positions)))
+    columns[::2] = brightness
+    if measurements.track is None:
+        ax.set(ylabel="angle east of north (deg)", yticks=range(0, 361, 90))
+    else:
+        positions = positions / size
+        ax.set(ylabel=f"distance along the path ({unit})")
+    bounds = np.r_[positions, positions[-1] + positions[1]] - positions[1] / 2
+    ax.pcolormesh(np.maximum.accumulate(edges), bounds, columns.T, cmap=layer.cmap, norm=layer.norm, rasterized=True)
+    for knot in measurements.knots:
+        ax.plot(
+            np.interp(knot.times, result.times_mjd, times), knot.distances_rad / size, ".-", color=GUIDE, lw=0.8, ms=3
+        )
+    ax.set(xlabel=time_label, facecolor="0.85")
+    ax.ticklabel_format(axis="x", useOffset=False)
+    return ax
+
+
+def draw_route(ax: Axes, measurements: Measurements) -> None:
+    """The ring or path along which space x time is taken."""
+    track, ring = measurements.track, measurements.ring
+    places = track.places if track else ring.places(np.ones(1))[[*range(72), 0], 0] if ring else np.zeros(0, complex)
+    places = places / sky_unit(measurements.result)[1]
+    ax.plot(places.imag, places.real, "--", color="white" if track else GUIDE, lw=1, scalex=False, scaley=False)
+
+
+def spacetime_figure(measurements: Measurements, style: Style, layer: Layer) -> Figure:
+    figure = Figure((11, 4.2), dpi=130)
+    sky, plot = figure.add_axes((0.065, 0.13, 0.305, 0.8)), figure.add_axes((0.52, 0.13, 0.46, 0.8))
+    show(sky, measurements.result, layer, layer.frames.mean(0), f"{measurements.result.source}, mean frame")
+    draw_route(sky, measurements)
+    plot_spacetime(measurements, plot, style, layer)
+    return figure

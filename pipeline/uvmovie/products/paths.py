@@ -1,0 +1,119 @@
+"""Space x time along a path, and the speeds in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uvmovie.products.moviefile import Beam
+from uvmovie.products.sampling import Array, blur, place_of, sample
+from uvops.grid import Grid
+
+FAINTEST = 1e-3
+
+
+@dataclass(frozen=True)
+class Track:
+    """Evenly spaced `places` (north + i east, radians), and the half width of the strip at each."""
+
+    places: NDArray[np.complex128]
+    half_width_rad: Array
+
+    @classmethod
+    def through(
+        cls, corners: NDArray[np.complex128], grid: Grid, half_width_rad: float = 0, opening: float = 0
+    ) -> "Track":
+        lengths = np.r_[0, np.cumsum(np.abs(np.diff(corners)))]
+        distance = np.linspace(0, lengths[-1], int(np.clip(2 * lengths[-1] / grid.pixel_rad, 8, 4 * grid.pixels)))
+        return cls(np.interp(distance, lengths, corners), half_width_rad + opening * distance)
+
+    @property
+    def distance_rad(self) -> Array:
+        return np.r_[0, np.cumsum(np.abs(np.diff(self.places)))]
+
+    def profiles(self, frames: Array, grid: Grid) -> Array:
+        """(T, places): the brightest point across the strip."""
+        across = 1j * np.exp(1j * np.angle(np.gradient(self.places))) * self.half_width_rad
+        return sample(frames, grid, self.places[:, None] + np.outer(across, np.linspace(-1, 1, 15))).max(-1)
+
+
+def find_ridge(image: Array, grid: Grid, resolution_rad: float) -> Track:
+    """From the brightest point outwards, along the direction in which most light lies at each distance."""
+    smooth = blur(image, grid, Beam(0.7 * resolution_rad, 0.7 * resolution_rad, 0)).clip(0)
+    core = place_of(grid, *np.unravel_index(smooth.argmax(), smooth.shape))
+    radii = np.arange(1, 0.9 * grid.fov_rad / resolution_rad, 0.25) * resolution_rad
+    turns = np.exp(1j * np.linspace(0, 2 * np.pi, 180, endpoint=False))
+    arcs = sample(smooth, grid, core + np.outer(radii, turns))
+    heading = turns[(radii @ (arcs - np.median(arcs, 1, keepdims=True))).argmax()]
+    headings = []
+    for arc in arcs:
+        ahead = arc * ((turns / heading).real > 0.8)
+        if len(headings) > 2 and ahead.max() < FAINTEST * smooth.max():
+            break
+        heading = np.exp(1j * np.angle(heading + 0.5 * (ahead**2 @ turns) / ((ahead**2).sum() + 1e-60)))
+        headings.append(heading)
+    headings = np.convolve(np.pad(headings or [heading], 6, "edge"), np.hanning(13), "valid")
+    corners = np.r_[core, core + np.resize(np.r_[radii, resolution_rad], len(headings)) * headings / np.abs(headings)]
+    return Track.through(corners, grid, 0.3 * resolution_rad, 0.25)
+
+
+def pattern_speed(profiles: Array, times: Array, step: float, periodic: bool) -> float | None:
+    """The speed, in `step`s for each unit of time, that best carries each frame's departure from the mean onto the next."""
+    if len(times) < 3:
+        return None
+    size, gaps = profiles.shape[1], np.diff(times)
+    length, usual = size * (1 if periodic else 2), np.median(gaps)
+    spectra = np.fft.rfft(profiles - profiles.mean(0), length)[:, 1:]
+    waves = 2j * np.pi * np.arange(1, spectra.shape[1] + 1) / length
+    # Long gaps say nothing of speed. Two steps apart are used too: frames side by side share their errors.
+    pairs = [
+        (lag, k) for lag in (1, 2) for k in range(len(times) - lag) if times[k + lag] - times[k] <= 3 * lag * usual
+    ]
+    lags, starts = np.array(pairs).T
+    cross, spans = spectra[starts + lags] * spectra[starts].conj(), (times[starts + lags] - times[starts]) / usual
+    spans, group = np.unique(spans.round(2), return_inverse=True)
+    pooled = np.zeros((len(spans), cross.shape[1]), complex)
+    np.add.at(pooled, group, cross)
+    best = 0.0
+    for reach in (size / 4, size / 80, size / 1600):
+        trials = best + np.linspace(-reach, reach, 41)
+        best = trials[np.argmax([(pooled * np.exp(waves * spans[:, None] * trial)).real.sum() for trial in trials])]
+    return float(best * step / usual)
+
+
+@dataclass(frozen=True)
+class Knot:
+    """A bright spot followed through several frames: distance = at_rad + speed (t - mean t)."""
+
+    times: Array
+    distances_rad: Array
+
+    def line(self) -> tuple[float, float]:
+        """The speed, and its standard error from the scatter about the line."""
+        elapsed = self.times - self.times.mean()
+        speed = float(elapsed @ self.distances_rad / (elapsed @ elapsed))
+        left = self.distances_rad - self.distances_rad.mean() - speed * elapsed
+        return speed, float(np.sqrt(left @ left / max(len(left) - 2, 1) / (elapsed @ elapsed)))
+
+
+def follow_knots(profiles: Array, times: Array, distance_rad: Array, resolution_rad: float, speed: float) -> list[Knot]:
+    """Link the peaks of successive profiles, each to where its own speed so far would take it."""
+    from scipy.signal import find_peaks
+
+    logs, chains = np.log(profiles.clip(FAINTEST * profiles.max())), []
+    active: list[list[tuple[float, float]]] = []
+    for time, log in zip(times, logs, strict=True):
+        peaks = [float(d) for d in distance_rad[find_peaks(log, prominence=0.1)[0]] if d > resolution_rad]
+        continued = []
+        for chain in sorted(active, key=len, reverse=True):
+            own = Knot(*np.array(chain).T).line()[0] if len(chain) > 2 else speed
+            move = own * (time - chain[-1][0])
+            nearest = min(peaks, key=lambda d, to=chain[-1][1] + move: abs(d - to), default=np.inf)  # type: ignore[misc]
+            if abs(nearest - chain[-1][1] - move) < 0.4 * (resolution_rad + abs(move)):
+                peaks.remove(nearest)
+                chain.append((time, nearest))
+                continued.append(chain)
+        fresh = [[(time, d)] for d in peaks]
+        chains += fresh
+        active = continued + fresh
+    return [Knot(*np.array(chain).T) for chain in chains if len(chain) >= 4]

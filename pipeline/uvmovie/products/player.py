@@ -1,0 +1,57 @@
+"""A movie that plays in a web page or a notebook."""
+
+import base64
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from uvmovie.products.style import Layer, Style, date_label, make_layer
+from uvmovie.products.video import usual_rate
+from uvmovie.units import format_angle
+
+if TYPE_CHECKING:
+    from uvmovie.products.result import Result
+
+TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True)
+NOTEBOOK_FRAMES = 120
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _encoded(rgb: np.ndarray) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "jpeg", quality=92, subsampling=0)
+    return data_url(buffer.getvalue(), "jpeg")
+
+
+def player(result: "Result", layers: dict[str, Layer], every: int = 1) -> dict[str, Any]:
+    """What the template player.html needs."""
+    times, fov = result.times_mjd[::every], result.grid.fov_rad
+    panels = [
+        {
+            "title": title,
+            "scale": f"{layer.norm.vmin:.2g} to {layer.norm.vmax:.2g}: {layer.label}",
+            "bar": _encoded(np.repeat(layer.cmap(np.linspace(0, 1, 128), bytes=True)[None, :, :3], 8, 0)),
+            "frames": [_encoded(layer.rgb(frame)) for frame in layer.frames[::every]],
+        }
+        for title, layer in layers.items()
+    ]
+    return {
+        "panels": panels,
+        "dates": [date_label(time, times) for time in times],
+        "rate": usual_rate(len(times)),
+        "quarter": format_angle(fov / 4).replace("uas", "µas"),
+        "beam": [100 * result.beam.minor_rad / fov, 100 * result.beam.major_rad / fov, -result.beam.angle_deg],
+    }
+
+
+def notebook_html(result: "Result") -> str:
+    movie = player(result, {result.source: make_layer(result, "I", Style())}, -(-len(result) // NOTEBOOK_FRAMES))
+    page = TEMPLATES.get_template("player.html").render(movie=movie)
+    return TEMPLATES.get_template("notebook.html").render(page=page)

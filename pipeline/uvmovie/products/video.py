@@ -1,0 +1,142 @@
+"""Frames as PNG and FITS files, and as a video."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from uvmovie.errors import RunError
+from uvmovie.products import figures
+from uvmovie.products.fitsfiles import write_fits
+from uvmovie.products.result import Result
+from uvmovie.products.sampling import Array, at_time
+from uvmovie.products.style import Layer, Style, date_label, make_layer
+from uvmovie.storage import atomic, remove_stale
+
+PANEL_WIDTH, HEIGHT, SKY, LEFT, TOP, DPI = 672, 560, 480, 80, 16, 112
+FITS_LAYERS = {
+    "I": "I",
+    "Q": "Q",
+    "U": "U",
+    "V": "V",
+    "I_std": "I_STD",
+    "Q_std": "Q_STD",
+    "U_std": "U_STD",
+    "V_std": "V_STD",
+}
+
+
+class Canvas:
+    """Panels side by side. Axes and colour bars are drawn once; each frame is pasted in, under its labels."""
+
+    def __init__(self, result: Result, layers: Sequence[Layer]) -> None:
+        self._result, self._layers, width = result, layers, PANEL_WIDTH * len(layers)
+        figure = Figure((width / DPI, HEIGHT / DPI), dpi=DPI)
+        self._canvas, self._panels = FigureCanvasAgg(figure), []
+        for number, layer in enumerate(layers):
+            ax = figure.add_axes(
+                ((number * PANEL_WIDTH + LEFT) / width, 1 - (TOP + SKY) / HEIGHT, SKY / width, SKY / HEIGHT)
+            )
+            image, marks = figures.draw_sky(ax, result, layer, layer.frames[0])
+            figure.colorbar(image, ax.inset_axes((1.02, 0, 0.035, 1)), label=layer.label)
+            image.set_visible(False)
+            self._panels.append(
+                (ax, [*marks, figures.corner_text(ax, result.source, right=True)], figures.corner_text(ax, ""))
+            )
+        self._canvas.draw()
+        self._tables = [
+            np.ascontiguousarray(layer.cmap(np.linspace(0, 1, 256), bytes=True)).view("u4")[:, 0] for layer in layers
+        ]
+
+    def draw(self, mjd: float) -> Image.Image:
+        pixels, times = np.asarray(self._canvas.buffer_rgba()), self._result.times_mjd
+        for number, (layer, (ax, marks, date)) in enumerate(zip(self._layers, self._panels, strict=True)):
+            frame = _frame(layer.frames, times, mjd)
+            levels = Image.fromarray(np.ma.filled(layer.norm(frame), 0).astype(np.float32) * 255)
+            levels = levels.resize((SKY, SKY), Image.Resampling.BICUBIC).convert("L")
+            left = number * PANEL_WIDTH + LEFT
+            pixels.view("u4")[TOP : TOP + SKY, left : left + SKY, 0] = self._tables[number].take(np.asarray(levels))
+            date.set_text(date_label(mjd, times))
+            passing = figures.draw_contours(ax, self._result, layer, frame)
+            for artist in (*passing, *marks, date):
+                ax.draw_artist(artist)
+            for artist in passing:
+                artist.remove()
+        return Image.fromarray(pixels).convert("RGB")
+
+
+def _frame(frames: Array, times: Array, mjd: float) -> Array:
+    nearest = np.abs(times - mjd).argmin()
+    return frames[nearest] if times[nearest] == mjd else at_time(frames, times, mjd)
+
+
+def usual_rate(frames: int) -> float:
+    """Frames a second that make the video last about six seconds."""
+    return float(np.clip(round(frames / 6), 1, 30))
+
+
+def write_video(path: Path, pictures: Iterable[Image.Image], rate: float) -> None:
+    """An MP4, or a GIF if the name ends so."""
+    import subprocess
+
+    from imageio_ffmpeg import get_ffmpeg_exe
+
+    pictures = iter(pictures)
+    first = next(pictures)
+    encoding = "-c:v libx264 -preset superfast -crf 18 -pix_fmt yuv420p -movflags +faststart -f mp4"
+    if path.suffix == ".gif":
+        encoding = "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1 -f gif"
+    source = f"-v error -f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height} -r {rate} -i - -threads 1 {encoding}"
+    with atomic(path) as scratch:
+        command = [get_ffmpeg_exe(), *source.split(), f"file:{scratch}"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as encoder:
+            assert encoder.stdin is not None
+            try:
+                encoder.stdin.write(first.tobytes())
+                for picture in pictures:
+                    encoder.stdin.write(picture.tobytes())
+            except BrokenPipeError:
+                pass
+            complaint = encoder.communicate()[1].decode(errors="replace").strip()
+        if encoder.returncode or complaint:
+            raise RunError(f"{path}: the video could not be written ({complaint.splitlines()[:1]}).")
+
+
+def _saved(canvas: Canvas, result: Result, folder: Path, stem: str) -> Iterator[Image.Image]:
+    for index, mjd in enumerate(result.times_mjd):
+        picture = canvas.draw(mjd)
+        with atomic(folder / f"{stem}_{index:04}.png") as scratch:
+            picture.save(scratch, "png", compress_level=1, compress_type=3)
+        yield picture
+
+
+def write_pictures(result: Result, style: Style, report: Callable[[float], None], video: bool = True) -> None:
+    """frames/, dirty/ and, unless the caller makes its own, movie.mp4."""
+    out, numbers = result.path.parent, range(len(result))
+    for folder, stem, name, layers, unit in (
+        (out / "frames", "frame", "I", FITS_LAYERS, "JY/PIXEL"),
+        (out / "dirty", "dirty", "dirty", {"dirty": "I", "dirty_beam": "BEAM"}, "JY/BEAM"),
+    ):
+        pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, folder, stem)
+        if video and name == "I":
+            write_video(out / "movie.mp4", pictures, usual_rate(len(result)))
+        for _ in pictures:
+            pass
+        write_fits(result, [folder / f"{stem}_{index:04}.fits" for index in numbers], layers, unit)
+        current = {f"{stem}_{index:04}.{kind}" for index in numbers for kind in ("png", "fits")}
+        remove_stale(folder, stem + r"_\d{4}\.(png|fits)", current)
+        report(0.6)
+
+
+def render_video(
+    result: Result, path: Path, style: Style, rate: float | None, seconds: float | None, beside: Sequence[str]
+) -> None:
+    """With `seconds`, the video lasts that long and runs evenly in real time, through interpolated frames."""
+    canvas, times = Canvas(result, [make_layer(result, name, style) for name in ("I", *beside)]), result.times_mjd
+    rate = rate or (24 if seconds else usual_rate(len(result)))
+    if seconds:
+        times = np.linspace(times[0], times[-1], max(2, round(seconds * rate)))
+    write_video(path, map(canvas.draw, times), rate)

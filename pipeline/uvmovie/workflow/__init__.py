@@ -1,0 +1,1 @@
+"""Planning a run, driving Snakemake, and the thin stages that its rules call."""

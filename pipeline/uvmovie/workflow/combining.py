@@ -1,0 +1,173 @@
+"""The stage `combine`: members -> movie.h5 and its fit checks."""
+
+import json
+from dataclasses import asdict, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import torch
+
+from uvmovie import __version__
+from uvmovie.campaign.assemble import Choice
+from uvmovie.campaign.visibilities import Visibilities
+from uvmovie.checks.verdict import VARIABLE_SIGMA, Evidence, judge
+from uvmovie.inference.ensemble import Ensemble, Fit, Frames, Spread
+from uvmovie.inference.problem import Calibration, Problem
+from uvmovie.products.moviefile import create_movie, fitted_beam
+from uvmovie.storage import write_json
+from uvmovie.workflow.plan import Plan
+from uvmovie.workflow.problems import load_campaign, pose
+from uvmovie.workflow.progress import Report
+from uvmovie.workflow.selfcal import Observed, write_gains, write_selfcal
+
+PLOTTED_POINTS = 20_000
+
+
+def combine(plan: Plan, report: Report) -> None:
+    torch.set_num_threads(1)
+    data, grid, choices = load_campaign(plan)
+    problem, paths = pose(data, grid, plan.manifest), [plan.at(name) for name in plan.member_files]
+    ensemble = Ensemble([_open_member(path) for path in paths], grid.pixels, problem.beams, not problem.calibrated)
+    movie, kept = ensemble.mean(), [ensemble.fits[k].facts for k in ensemble.groups[0]]
+    calibration = _pooled_calibration(problem, [paths[k] for k in ensemble.groups[0]], kept)
+    observed, provenance = Observed(data, problem, calibration, movie), _provenance(plan, kept[0])
+    where = data.source, grid, data.frame_mjd, float(data.frequency_hz.mean()), fitted_beam(data.uv)
+    with create_movie(plan.at("movie.h5"), *where, provenance) as file:
+        file["I"] = movie
+        file["dirty"], file["dirty_beam"] = observed.dirty_images()
+        motion_fixed = _write_errors(file, ensemble, movie, grid.pixels / problem.beams, report)
+        for group in range(1, len(ensemble.groups)):
+            file[f"alternatives/{group}"] = ensemble.mean(group)
+        _write_plotted(file, observed)
+        sigma = _median(kept, "variability_sigma")
+        evidence = Evidence(
+            fit=observed.comparison,
+            grid=grid,
+            mean_image=movie.mean(0),
+            beams=problem.beams,
+            outside=observed.residual_outside(),
+            chi2_with_gains=observed.chi2_with_gains() if problem.calibrated else None,
+            systematic=calibration.systematic if problem.systematic is None else None,
+            pictures=len(ensemble.groups),
+            last_change=max((facts["changes"] or [0])[-1] for facts in kept) if ensemble.sample_count else 0,
+            variability_sigma=sigma,
+            motion_fixed=motion_fixed,
+            has_error_bars=ensemble.sample_count > 0,
+        )
+        gains = write_gains(plan.at("gains.csv"), observed)
+        checks = {
+            "verdict": judge(evidence),
+            "chi2": {**observed.comparison.summary(), "held_out": _median(kept, "held_out_chi2")},
+            "systematic_noise": calibration.systematic,
+            "variability": None
+            if sigma is None
+            else {"sigma": sigma, "variable": sigma >= VARIABLE_SIGMA, "motion_fixed": motion_fixed},
+            "gains": gains,
+            "members": [fit.facts for fit in ensemble.fits],
+            "pictures": ensemble.groups,
+            "rejected_members": ensemble.rejected,
+            "choices": [asdict(choice) for choice in choices + _learned(plan, data, problem, calibration, movie)],
+        }
+        file["checks"] = json.dumps(checks)
+        write_selfcal(plan.at("selfcal"), observed)
+    write_json(plan.at("fit.json"), checks)
+
+
+def _read(path: Path, name: str) -> Any:
+    with h5py.File(path) as file:
+        return file[name][()]
+
+
+def _open_member(path: Path) -> Fit:
+    with h5py.File(path) as file:
+        return Fit(
+            partial(lambda p, draw: _read(p, f"draws/{draw}"), path),
+            len(file["draws"]) - 1,
+            json.loads(file["facts"][()]),
+        )
+
+
+def _median(members: list[dict[str, Any]], key: str) -> float | None:
+    values = [facts[key] for facts in members if facts.get(key) is not None]
+    return float(np.median(values)) if values else None
+
+
+def _pooled_calibration(problem: Problem, paths: list[Path], members: list[dict[str, Any]]) -> Calibration:
+    inflation, scatter = (np.median([_read(path, name) for path in paths], 0) for name in ("inflation", "gain_scatter"))
+    return replace(
+        problem.first_calibration(),
+        systematic=_median(members, "systematic") or 0.0,
+        inflation=problem.tensor(inflation),
+        gain_prior=problem.gain_prior(problem.tensor(scatter)),
+        extended=any(facts["extended"] for facts in members),
+    )
+
+
+def _write_errors(
+    file: h5py.File, ensemble: Ensemble, movie: Frames, beam_pixels: float, report: Report
+) -> float | None:
+    """Samples, spread and the map of variability. Returns the share of the motion that the data fix."""
+    if not ensemble.sample_count:
+        return None
+    spread = Spread(movie, beam_pixels)
+    samples = file.create_dataset("samples", (ensemble.sample_count, *movie.shape), movie.dtype)
+    for index, sample in enumerate(ensemble.samples()):
+        samples[index] = sample
+        spread.add(sample)
+        report(0.9 * index / len(samples))
+    file["I_std"] = spread.std()
+    if len(movie) == 1:
+        return None
+    file["variability"] = spread.variability()
+    return spread.motion_fixed()
+
+
+def _write_plotted(file: h5py.File, observed: Observed) -> None:
+    """As many of the visibilities, closure phases and gains as a plot can show."""
+    fit, data = observed.comparison, observed.data
+    amplitudes = np.abs(observed.calibrated.vis), np.abs(observed.sky)
+    tables = {
+        "visibilities": np.c_[data.uv, *amplitudes, np.sqrt(fit.squares)],
+        "closure_phases": fit.closure_phases,
+        "gains": observed.gain_rows[:, [0, 2, 3]],
+    }
+    for name, table in tables.items():
+        file[f"plotted/{name}"] = table[:: len(table) // PLOTTED_POINTS + 1]
+
+
+def _learned(plan: Plan, data: Visibilities, problem: Problem, calibration: Calibration, movie: Frames) -> list[Choice]:
+    choices, flux = [], float(movie.sum() / len(movie))
+    if plan.manifest.compact_flux is None and problem.zero_spacing is not None:
+        total = problem.zero_spacing.mean()
+        why = f"the longer baselines are fitted by {flux:.2g} Jy of the {total:.2g} Jy on intra-site baselines"
+        choices.append(Choice("compact_flux", f"{flux:.3g} Jy" if calibration.extended else "all", why))
+    if problem.systematic is None:
+        choices.append(
+            Choice("systematic_noise", round(calibration.systematic, 4), "the least that explains the residuals")
+        )
+    if not problem.calibrated and np.isnan(problem.gain_priors).any():
+        widths = dict(zip(data.names, calibration.gain_prior.scatter.tolist(), strict=True))
+        choices.append(
+            Choice("gain_priors", {k: round(w, 3) for k, w in widths.items()}, "the scatter of the solved gains")
+        )
+    return choices
+
+
+def _provenance(plan: Plan, facts: dict[str, Any]) -> dict[str, Any]:
+    request = plan.request
+    return {
+        "versions": {
+            "uvmovie": __version__,
+            **{name: version(name) for name in ("torch", "numpy", "ducc0", "astropy")},
+        },
+        "preset": request.preset,
+        "seed": request.seed,
+        "device": facts["device"],
+        "fourier": facts["fourier"],
+        "settings": plan.manifest.model_dump(mode="json", exclude={"files", "name", "credit", "path"}),
+        "inputs": [{"file": Path(path).name, "sha256": digest} for epoch in plan.epochs for path, digest in epoch],
+    }

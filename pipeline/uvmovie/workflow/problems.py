@@ -1,0 +1,65 @@
+"""An assembled campaign and its manifest -> the problem that inference solves."""
+
+import os
+
+import numpy as np
+import torch
+
+from uvmovie.campaign import visibilities
+from uvmovie.campaign.assemble import Choice, zero_spacing
+from uvmovie.campaign.manifest import Manifest
+from uvmovie.campaign.visibilities import Visibilities
+from uvmovie.errors import InputError
+from uvmovie.inference.problem import Problem
+from uvmovie.workflow.plan import Plan
+from uvops.grid import Grid
+from uvops.scattering import SGRA
+
+
+def choose_device(name: str) -> str:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name != "cpu":
+        if (torch.device(name).index or 0) >= torch.cuda.device_count():
+            raise InputError(
+                f"torch {torch.__version__} finds no device {name}. Install its CUDA build, or use --device cpu."
+            )
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    return name
+
+
+def load_campaign(plan: Plan) -> tuple[Visibilities, Grid, list[Choice]]:
+    data, notes = visibilities.load(plan.at(plan.campaign_file))
+    return data, Grid(**notes["grid"]), [Choice(**choice) for choice in notes["choices"]]
+
+
+def pose(data: Visibilities, grid: Grid, manifest: Manifest, device: str = "cpu") -> Problem:
+    total, compact, frames = zero_spacing(data, grid), manifest.compact_flux, int(data.frame.max()) + 1
+    sigma, response, intra_site = data.sigma, None, data.intra_site & (data.uv_distance * grid.fov_rad < 0.1)
+    if manifest.scattering == "sgra":
+        response = SGRA.response(data.uv, data.frequency_hz)
+        flux = np.quantile(np.abs(data.vis), 0.98) if total is None else total.mean()
+        sigma = np.hypot(sigma, SGRA.refractive * flux * ~intra_site)
+    known = np.full(frames, compact) if isinstance(compact, float) else total if compact == "light curve" else None
+    priors = manifest.gain_priors
+    return Problem(
+        grid=grid,
+        times=data.frame_mjd,
+        uv=data.uv,
+        frame=data.frame,
+        vis=data.vis,
+        sigma=sigma,
+        pairs=data.pairs,
+        cell=data.cell,
+        track=data.track,
+        intra_site=intra_site,
+        gain_priors=np.array([priors.get(name, priors.get("DEFAULT", np.nan)) for name in data.names]),
+        calibrated=manifest.calibration == "calibrated",
+        systematic=manifest.systematic_noise,
+        response=response,
+        zero_spacing=total,
+        flux=known,
+        extended=False if total is None else None if compact is None else isinstance(compact, float),
+        device=device,
+    )

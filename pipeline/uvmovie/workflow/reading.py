@@ -1,0 +1,41 @@
+"""The stages `ingest` and `operators`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from uvmovie.campaign import visibilities
+from uvmovie.campaign.assemble import Choice, choose_grid, ingest_choices, join_epochs
+from uvmovie.errors import InputError
+from uvmovie.storage import write_json, write_text
+from uvmovie.workflow.plan import Plan
+from uvmovie.workflow.progress import Report
+
+
+def ingest(plan: Plan, report: Report) -> None:
+    from uvmovie.campaign.ingest import ingest_epoch
+
+    for done, (name, files) in enumerate(zip(plan.epoch_files, plan.epochs, strict=True)):
+        if not plan.at(name).exists():
+            data, notes = ingest_epoch([Path(path) for path, _ in files], plan.manifest)
+            if data is None:
+                write_text(plan.at(name), "")
+            else:
+                data.save(plan.at(name), notes)
+            report(done / len(plan.epochs))
+
+
+def operators(plan: Plan, report: Report) -> None:
+    """Fix the grid and each frame's uv coverage, from which every later job builds its Fourier operators."""
+    manifest, origin = plan.manifest, plan.request.origin
+    loaded = [visibilities.load(plan.at(name)) for name in plan.epoch_files if plan.at(name).stat().st_size]
+    if not loaded:
+        raise InputError(f"{origin}: flags: these leave no visibility unflagged. Flag less.")
+    data = join_epochs([epoch for epoch, _ in loaded], manifest.frames)
+    if manifest.calibration == "uncalibrated" and len(data.stations) < 3:
+        raise InputError(f"{origin}: only two stations have data, which is too few to solve gains. Give more data.")
+    grid, choices = choose_grid(data, manifest, origin)
+    choices += ingest_choices([note for _, notes in loaded for note in notes], manifest)
+    choices += [Choice(key, value, why) for key, (value, why) in plan.choices.items()]
+    path = plan.at(plan.campaign_file)
+    write_json(path.with_suffix(".json"), [(int(data.frame.max()) + 1) * grid.pixels**2, len(data)])
+    data.save(path, {"grid": asdict(grid), "choices": [asdict(choice) for choice in choices]})
