@@ -11,6 +11,8 @@ from uvops.fourier import FourierOperator
 from uvops.gains import Gains, GainSolver, Network
 
 FLUX_TOLERANCE = 0.02
+# Flux that only intra-site baselines see could lie anywhere, and is left out of the image unless the rest ask for it.
+FLUX_THRIFT, EXTENDED_STEADINESS = 22.0, 0.05
 
 
 class GainPrior(NamedTuple):
@@ -26,7 +28,7 @@ class VisibilityLikelihood:
 
     `response` (M,) multiplies the model, as a scattering blur does. With `network` and `gain_prior`, gains
     are solved for each model. Rows marked `extended` also see emission from outside the field, so they are
-    modelled as their frame's `total_flux` (T,), which bounds the image's. `flux` (T,) holds the image's flux.
+    modelled as their frame's `total_flux` (T,). `flux` (T,) holds the image's flux.
     """
 
     operator: FourierOperator
@@ -70,7 +72,8 @@ class VisibilityLikelihood:
         if self.flux is not None:
             parts.append((images.sum((1, 2)) / self.flux - 1) / FLUX_TOLERANCE)
         elif self.total_flux is not None:
-            parts.append((images.sum((1, 2)) / self.total_flux - 1).relu() / FLUX_TOLERANCE)
+            shares = images.sum((1, 2)) / self.total_flux
+            parts += [FLUX_THRIFT * shares.mean(0, keepdim=True), (shares - shares.mean()) / EXTENDED_STEADINESS]
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def log_likelihood(self, images: Tensor) -> Tensor:

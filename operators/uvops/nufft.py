@@ -22,7 +22,9 @@ class Nufft:
         self._rows = [slice(a, b) for a, b in zip(edges[:-1], edges[1:], strict=True)]
         radians = 2 * np.pi * grid.pixel_rad * uv[:, ::-1]
         # ducc0 puts the origin at pixel N // 2, half a pixel from ours when N is even.
-        self._phase = np.exp(1j * (grid.centre - grid.pixels // 2) * radians.sum(1)).astype(self._complex)
+        self._phase = torch.from_numpy(
+            np.exp(1j * (grid.centre - grid.pixels // 2) * radians.sum(1)).astype(self._complex)
+        )
         self._plans = [
             ducc0.nufft.plan(
                 nu2u=False,
@@ -41,10 +43,10 @@ class Nufft:
         for plan, rows, image in zip(self._plans, self._rows, images.numpy(force=True), strict=True):
             if plan is not None:
                 plan.u2nu(grid=image.astype(self._complex), forward=True, out=vis[rows])
-        return torch.from_numpy(vis * self._phase)
+        return torch.from_numpy(vis) * self._phase
 
     def adjoint(self, vis: Tensor) -> Tensor:
-        points = vis.numpy(force=True) * self._phase.conj()
+        points = (vis * self._phase.conj()).numpy(force=True)
         images = np.zeros((len(self._plans), self._pixels, self._pixels), points.real.dtype)
         for plan, rows, image in zip(self._plans, self._rows, images, strict=True):
             if plan is not None:

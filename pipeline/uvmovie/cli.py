@@ -123,7 +123,7 @@ def simulate(
     like: Annotated[
         list[Path] | None, typer.Option(help="Take coverage and noise from this UVFITS file, glob or manifest.")
     ] = None,
-    array: Annotated[str | None, typer.Option(help="eht2017, eht2025 or vlba.", show_default="suits the sky")] = None,
+    array: Annotated[str | None, typer.Option(help="eht2017, eht2022 or vlba.", show_default="suits the sky")] = None,
     frames: Annotated[int | None, typer.Option(min=1, help="Epochs of a named array.", show_default="20")] = None,
     gains: Annotated[
         float, typer.Option(min=0, max=1, help="Amplitude errors, with random phases; 0 for calibrated data.")

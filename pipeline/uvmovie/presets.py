@@ -27,10 +27,10 @@ PRESETS = {
     recipe.name: recipe
     for recipe in (
         Recipe(
-            "quick", 1, 2, rounds=5, evaluations=40, rehearsal_steps=15, sketches=256, oversampling=7, decoder_steps=40
+            "quick", 1, 3, rounds=5, evaluations=40, rehearsal_steps=15, sketches=256, oversampling=7, decoder_steps=40
         ),
         Recipe(
-            "default", 4, 4, rounds=11, evaluations=70, rehearsal_steps=35, sketches=384, decoder_steps=200, samples=3
+            "default", 4, 12, rounds=11, evaluations=70, rehearsal_steps=35, sketches=384, decoder_steps=200, samples=3
         ),
         Recipe("paper", decoder_steps=2000),
     )

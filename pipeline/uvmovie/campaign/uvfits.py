@@ -188,7 +188,8 @@ def open_uvfits(path: Path, wanted: Sequence[str] = (), renames: Mapping[str, st
             f"{error.strerror}. Check the path" if error.errno else "this is not a whole FITS file. Give a UVFITS file"
         )
         raise InputError(f"{path}: {cause}.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, fits.VerifyError) as error:
+    except Exception as error:
+        # astropy answers a damaged header with almost any exception.
         cause = " ".join(str(error).split())[:100]
         raise InputError(f"{path}: it is damaged or not UVFITS ({cause}). Copy or export it again.") from error
 

@@ -36,7 +36,7 @@ class Evidence:
     fit: Comparison
     grid: Grid
     mean_image: NDArray[np.float32]
-    beams: float
+    phase_coherence: float
     outside: float
     chi2_with_gains: float | None
     systematic: float | None
@@ -65,7 +65,7 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
         "The data were given as calibrated, but station gains are still in them. Set calibration: uncalibrated.",
     )
     culprits = list(_culprits(fit))
-    if claimed and _phase_coherence(fit) < 0.4:
+    if claimed and evidence.phase_coherence < 0.4:
         yield uncalibrated
     elif culprits and not (crowded and strained):
         yield from culprits
@@ -124,15 +124,6 @@ def _culprits(fit: Comparison) -> Iterator[Finding]:
             f"The epoch of {start[:10]} does not fit (reduced chi-squared {fit.chi2(rows):.3g}). "
             f"Leave its files out, or add flags: [{{start: {start}, end: {end}}}].",
         )
-
-
-def _phase_coherence(fit: Comparison) -> float:
-    """Near 1 if phases hold from sample to sample on the baselines with most flux, and near 0 if they jump."""
-    data = fit.data
-    order = np.lexsort((data.time_mjd, data.track, *data.pairs.T))
-    same = (np.diff(data.pairs[order], axis=0) == 0).all(1) & (np.diff(data.track[order]) == 0)
-    products = (data.vis[order][1:] * data.vis[order][:-1].conj())[same]
-    return float(products.real.sum() / np.abs(products).sum()) if len(products) else 1.0
 
 
 def _doubts(evidence: Evidence) -> Iterator[Finding]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from uvops.grid import resampler
+from uvmovie.inference.structure import has_core
+from uvops.grid import cosine_basis
 from uvops.shifts import best_shift, shifted
 
 Frames = NDArray[np.float32]
@@ -24,16 +25,34 @@ class Fit:
     facts: dict[str, Any]
 
 
-def render(log_frames: Frames, pixels: int, shift: NDArray[np.float64] | None = None) -> Frames:
-    """Frames on the final grid, moved by `shift` (a fraction of the field). Done in the log, so nothing rings."""
+def render(log_frames: Frames, pixels: int, shifts: NDArray[np.float64] | None = None) -> Frames:
+    """Frames on the final grid, each moved by its shift (T, 2), in fields. Done in the log, so nothing rings."""
     size = log_frames.shape[-1]
-    if shift is None and size == pixels:
+    if shifts is None and size == pixels:
         return np.exp(log_frames)
-    down, right = (resampler(size, pixels, s).astype(np.float32) for s in ((0, 0) if shift is None else shift))
-    frames = down @ log_frames @ right.T
-    np.exp(frames, frames)
-    frames *= (np.exp(log_frames).sum((1, 2)) / frames.sum((1, 2)))[:, None, None]
+    frames, modes = np.empty((len(log_frames), pixels, pixels), np.float32), cosine_basis(size, size).T / size
+    for frame, log_frame, shift in zip(
+        frames, log_frames, np.zeros((len(frames), 2)) if shifts is None else shifts, strict=True
+    ):
+        down, right = (cosine_basis(pixels, size, s) @ modes for s in shift)
+        frame[:] = np.exp(down @ log_frame @ right.T)
+        frame *= np.exp(log_frame).sum() / frame.sum()
     return frames
+
+
+def register(frames: Frames) -> NDArray[np.float64]:
+    """Shifts (T, 2) in pixels onto the median frame, in absolute differences so that a moving knot is outvoted."""
+    shifts, moved = np.zeros((len(frames), 2)), frames.copy()
+    for _ in range(10):
+        median = np.median(moved, 0)
+        lit = median > 0.01 * median.max()
+        terms = np.stack([*np.gradient(median), median])[:, lit].astype(float)
+        for index, frame in enumerate(moved):
+            left = (frame * (median.max() / frame.max()) - median)[lit]
+            weighted = terms / np.hypot(left, 0.02 * median.max())
+            shifts[index] += 0.7 * np.linalg.lstsq(weighted @ terms.T, weighted @ left)[0][:2].clip(-1, 1)
+            moved[index] = shifted(frames[index], shifts[index])
+    return shifts
 
 
 class Ensemble:
@@ -44,6 +63,7 @@ class Ensemble:
         order = sorted(range(len(fits)), key=lambda k: fits[k].facts.get("cost", 0))
         best = fits[order[0]].facts
         self._reference = np.exp(fits[order[0]].load(0)).mean(0)
+        self._has_core = has_core(self._reference, beams)
         self.groups: list[list[int]] = [order[:1]]
         self.rejected: list[int] = []
         for k in order[1:]:
@@ -65,10 +85,14 @@ class Ensemble:
         return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()))
 
     def _frames(self, member: int, draw: int) -> Frames:
-        log_frames, shift = self.fits[member].load(draw), None
-        if self._free:
-            shift = best_shift(self._reference, np.exp(log_frames).mean(0)) / len(self._reference)
-        return render(log_frames, self.pixels, shift)
+        log_frames = self.fits[member].load(draw)
+        if not self._free:
+            return render(log_frames, self.pixels)
+        frames = np.exp(log_frames)
+        # Station phases leave each frame's place open. The prior holds the bulk still; a core is a better anchor.
+        shifts = register(frames) if self._has_core else np.zeros((len(frames), 2))
+        centred = np.mean([shifted(frame, shift) for frame, shift in zip(frames, shifts, strict=True)], 0)
+        return render(log_frames, self.pixels, (shifts + best_shift(self._reference, centred)) / len(self._reference))
 
     def mean(self, group: int = 0) -> Frames:
         total = self._frames(self.groups[group][0], 0)

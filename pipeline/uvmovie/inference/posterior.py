@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from uvmovie.inference.optimise import conjugate_gradients, lbfgs
-from uvmovie.inference.prior import Estimate
+from uvmovie.inference.prior import Estimate, FieldPrior
 
 Residuals = Callable[[Tensor], Tensor]
 SKETCH_NUMBERS = 30_000_000
@@ -110,8 +110,8 @@ def _shrinkage(rows: Tensor, scales: Tensor, fold: int) -> tuple[Tensor, Tensor]
     return axes.to(scales.dtype), ((1 + scales[:, None] ** 2 * values) ** -0.5 - 1).to(scales.dtype)
 
 
-def learn_spectra(estimate: Estimate, recovered: Tensor) -> Estimate:
-    """Move the spectra towards the most probable ones, given a rehearsal of the fit."""
+def learn_spectra(estimate: Estimate, recovered: Tensor, still_pull: float = 0) -> FieldPrior:
+    """The prior with its spectra moved towards the most probable ones, given a rehearsal of the fit."""
     prior = estimate.prior
     (still, residual), (still_norm, residual_norm) = (
         [part.double().square().sum(0).numpy(force=True) for part in prior.split(white)]
@@ -119,15 +119,11 @@ def learn_spectra(estimate: Estimate, recovered: Tensor) -> Estimate:
     )
     frequencies = prior.still_frequencies.ravel()
     count = len(frequencies)
-    learned = replace(prior, still=prior.still.learn(frequencies, still[0, :count], still_norm[0, :count])[0])
+    learned = replace(
+        prior, still=prior.still.learn(frequencies, still[0, :count], still_norm[0, :count], still_pull)[0]
+    )
     if len(residual):
         space, growth = prior.space.learn(prior.residual_frequencies.ravel(), residual.sum(0), residual_norm.sum(0))
         time, _ = prior.time.learn(prior.time_frequencies, residual @ (1 / growth), residual_norm.sum(1))
         learned = replace(learned, space=space, time=time)
-    old_still, old_residual = prior.split(estimate.white)
-    space_change = (prior.space_scale / learned.space_scale).view(-1)
-    white = prior.join(
-        old_still * (prior.still_scale / learned.still_scale).view(-1),
-        old_residual * space_change * (prior.time_scale / learned.time_scale)[:, None],
-    )
-    return Estimate(learned, white)
+    return learned

@@ -14,7 +14,9 @@ from uvops.grid import cosine_basis
 from uvops.linear import apply_linear
 
 # Cosine modes for each beam across the field: detail to 4 and to 2.5 times the longest baseline.
-STILL_MODES, RESIDUAL_MODES = 8, 5
+WARY, WR, WD, WT = -1, 2.5, 0, 0
+WS = 0
+STILL_MODES, RESIDUAL_MODES = 8, 6
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class FieldPrior:
     residual = activity * a field of zero time mean, with the spectrum `space` times `time`
 
     `mean` is (C, 1, N, N), or (C, T, N, N) once it holds the decoder's frames too. `beams` is the
-    field's width times the longest baseline.
+    field's width times the longest baseline. `unguided` is the still's spectrum from before there were ridges.
     """
 
     beams: float
@@ -38,6 +40,7 @@ class FieldPrior:
     activity: Tensor | None = None
     ridge: Spectrum | None = None
     ridge_filter: RidgeFilter | None = None
+    unguided: Spectrum | None = None
 
     @classmethod
     def generic(
@@ -53,7 +56,7 @@ class FieldPrior:
             frequencies,
             Spectrum.power_law(space, SPACE_KNOTS, 2, 0.5 / beams, still_rms),
             Spectrum.power_law(space, SPACE_KNOTS, 2, 0.3, residual_rms),
-            Spectrum.power_law(frequencies if len(frequencies) else np.zeros(1), TIME_KNOTS, 1, 0.3, 1),
+            Spectrum.power_law(frequencies if len(frequencies) else np.zeros(1), TIME_KNOTS, 1, 0.3, 1, spatial=False),
         )
 
     def tensor(self, values: ArrayLike) -> Tensor:
@@ -157,6 +160,23 @@ class FieldPrior:
         still[:, 0] = self.still_basis.T @ level @ self.still_basis / self.pixels**2 / self.still_scale[0]
         return self.join(still, residual)
 
+    def wary(self) -> "FieldPrior":
+        """The prior for error bars. Ridges and activity were fitted to the picture, and rule out by their absence
+        what the data do not: here they can add room to vary, but never take it away."""
+        still = self.still
+        if self.unguided is not None:
+            still = replace(still, values=np.maximum(still.values, self.unguided.values + WARY))
+        ridge = self.ridge and replace(self.ridge, values=self.ridge.values + WR)
+        space = replace(self.space, values=self.space.values + WD + WT * (self.space.knots + 0.7).clip(0))
+        still = replace(still, values=still.values + WS * (still.knots + 0.7).clip(0))
+        return replace(
+            self,
+            space=space,
+            still=still,
+            ridge=ridge,
+            activity=None if self.activity is None else self.activity.clamp(min=1),
+        )
+
     def frozen(self) -> "FieldPrior":
         """The same prior for a source that does not change."""
         return replace(
@@ -178,6 +198,14 @@ class Estimate:
     @cached_property
     def fields(self) -> Tensor:
         return self.prior(self.white)
+
+    def rescaled(self, prior: FieldPrior) -> "Estimate":
+        """Exactly the same picture under a prior that differs only in its spectra."""
+        old, (still, residual) = self.prior, self.prior.split(self.white)
+        residual = (
+            residual * (old.space_scale / prior.space_scale).view(-1) * (old.time_scale / prior.time_scale)[:, None]
+        )
+        return Estimate(prior, prior.join(still * (old.still_scale / prior.still_scale).view(-1), residual))
 
     def under(self, prior: FieldPrior, fields: Tensor | None = None) -> "Estimate":
         """The same picture, or `fields`, as numbers of another prior."""

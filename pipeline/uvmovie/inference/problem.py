@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
@@ -16,25 +18,30 @@ from uvops.likelihood import GainPrior, VisibilityLikelihood
 Array = NDArray[np.float64]
 Labels = NDArray[np.int64]
 
-USUAL_OFFSET, USUAL_SCATTER = 0.07, 0.05
+USUAL_GAIN_ERROR = 0.1
+# A station that is worse than usual errs one way, and for hours, so its many gains say far less than their number.
+DISTRUST = 4.0
 # Stations with a partner on their site measure the total flux whatever the picture, and are calibrated on it.
 PAIRED_OFFSET = 0.035
-GAIN_PSEUDO_COUNTS = 3
 SYSTEMATIC_CHOICES = np.r_[0, np.geomspace(0.001, 0.05, 30)]
 OUTLIER_SIGMAS = 4
+ENOUGH_FOR_A_STILL = 3000
+RESOLVED_OUT = 0.55
 
 
 @dataclass(frozen=True)
 class Calibration:
     """`systematic` is a fraction of each amplitude, and `inflation` (M,) multiplies the variance of outliers.
 
-    `extended` says that intra-site baselines see emission from outside the field.
+    `extended` says that intra-site baselines see emission from outside the field. `emptiness` (N, N) is
+    near 1 where the picture so far is fainter than the noise, if there is reason to keep such places dark.
     """
 
     systematic: float
     inflation: Tensor
     gain_prior: GainPrior
     extended: bool
+    emptiness: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -83,11 +90,31 @@ class Problem:
     def rough_flux(self) -> float:
         if self.flux is not None:
             return float(self.flux.mean())
-        return float(np.median(np.abs(self.vis[self.cycles <= np.quantile(self.cycles, 0.05)])))
+        if self.zero_spacing is None:
+            return self._shortest_amplitude
+        total = float(self.zero_spacing.mean())
+        return 1.4 * self._shortest_amplitude if self.starts_extended else total
+
+    @cached_property
+    def _shortest_amplitude(self) -> float:
+        amplitudes, cycles = np.abs(self.vis[~self.intra_site]), self.cycles[~self.intra_site]
+        return float(np.median(amplitudes[cycles <= np.quantile(cycles, 0.05)]))
+
+    @property
+    def starts_extended(self) -> bool:
+        """Unless it is known: whether much of the flux is gone by the shortest baseline between sites."""
+        if self.extended is None and self.zero_spacing is not None:
+            return bool(self._shortest_amplitude < RESOLVED_OUT * self.zero_spacing.mean())
+        return bool(self.extended)
 
     @cached_property
     def network(self) -> Network:
         return Network(self.pairs, self.cell, self.track, len(self.gain_priors), self.device)
+
+    @cached_property
+    def image_noise(self) -> Array:
+        """(T,): the error of a point source's flux in each frame, if the gains were known."""
+        return np.bincount(self.frame, 1 / np.maximum(self.sigma, np.median(self.sigma)) ** 2) ** -0.5
 
     def operator(self, pixels: int) -> FourierOperator:
         if pixels not in self._operators:
@@ -100,15 +127,17 @@ class Problem:
         return Calibration(
             0.01 if self.systematic is None else self.systematic,
             self.tensor(np.ones(len(self.vis))),
-            self.gain_prior(self.tensor(np.full(len(self.gain_priors), USUAL_SCATTER))),
-            self.extended is not False,
+            self.gain_prior(self.tensor(np.zeros(len(self.gain_priors)))),
+            self.starts_extended,
         )
 
-    def gain_prior(self, scatter: Tensor) -> GainPrior:
-        """Offsets trade against the picture, so their width follows the scatter and is not fitted to them."""
-        paired = np.isin(np.arange(len(scatter)), self.pairs[self.intra_site])
-        offset = (
-            self.tensor(np.where(paired, PAIRED_OFFSET, USUAL_OFFSET)) * (scatter / USUAL_SCATTER).clamp(min=1).sqrt()
+    def gain_prior(self, measured: Tensor) -> GainPrior:
+        """From each station's measured scatter. Offsets trade against the picture, so they are never measured."""
+        paired = np.isin(np.arange(len(measured)), self.pairs[self.intra_site])
+        excess = (DISTRUST * (measured - USUAL_GAIN_ERROR)).clamp(0, 1)
+        offset, scatter = (
+            self.tensor(np.where(paired, PAIRED_OFFSET, USUAL_GAIN_ERROR)) + excess,
+            USUAL_GAIN_ERROR + excess,
         )
         given = self.tensor(self.gain_priors)
         return GainPrior(torch.where(given.isnan(), offset, given), torch.where(given.isnan(), scatter, given))
@@ -131,30 +160,60 @@ class Problem:
             None if self.flux is None else self.tensor(self.flux),
         )
 
+    @cached_property
+    def phase_coherence(self) -> float:
+        """Near 1 if phases hold from sample to sample on the baselines with most flux, and near 0 if they jump."""
+        order = np.lexsort((self.cell, self.track, *self.pairs.T))
+        same = (np.diff(self.pairs[order], axis=0) == 0).all(1) & (np.diff(self.track[order]) == 0)
+        products = (self.vis[order][1:] * self.vis[order][:-1].conj())[same & ~self.intra_site[order][1:]]
+        return float(products.real.sum() / np.abs(products).sum()) if len(products) else 1.0
+
+    def as_one_frame(self) -> "Problem":
+        """The same data, or as many whole cells as one picture needs, for a source that does not change."""
+        stride = len(self.vis) // ENOUGH_FOR_A_STILL + 1
+        kept = np.random.default_rng(0).permutation(self.cell.max() + 1) % stride == 0
+        total, flux = (
+            None if values is None else values.mean(keepdims=True) for values in (self.zero_spacing, self.flux)
+        )
+        return self._part(kept[self.cell], 0, times=self.times[:1], zero_spacing=total, flux=flux)
+
     def select(self, frames: slice) -> "Problem":
         rows = (self.frame >= frames.start) & (self.frame < frames.stop)
-        by_row = ("uv", "vis", "sigma", "pairs", "cell", "track", "intra_site", "response")
-        parts = {name: (rows if name in by_row else frames) for name in (*by_row, "times", "zero_spacing", "flux")}
-        kept = {name: getattr(self, name)[part] for name, part in parts.items() if getattr(self, name) is not None}
-        return replace(self, frame=self.frame[rows] - frames.start, **kept)
+        total, flux = (None if values is None else values[frames] for values in (self.zero_spacing, self.flux))
+        return self._part(
+            rows, self.frame[rows] - frames.start, times=self.times[frames], zero_spacing=total, flux=flux
+        )
+
+    def _part(self, rows: NDArray[np.bool_], frame: Labels | int, **by_frame: Any) -> "Problem":
+        names = ("uv", "vis", "sigma", "pairs", "cell", "track", "intra_site", "response")
+        kept = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
+        return replace(self, frame=np.zeros(rows.sum(), int) + frame, **kept, **by_frame)
+
+
+def gain_scatter(likelihood: VisibilityLikelihood, images: Tensor) -> Tensor:
+    """(S,): how much each station's log amplitude varies within a track, as far as a loose prior lets the data say."""
+    assert likelihood.gain_prior is not None
+    loose = GainPrior(*(width.clamp(min=0.5) for width in likelihood.gain_prior))
+    solver = replace(likelihood, gain_prior=loose).solver
+    assert solver is not None
+    gains, unknown = solver(likelihood.sky(images)), solver.scatter_covariance.diagonal(0, 1, 2).float()
+    known = (1 - unknown / loose.scatter**2).clamp(min=0)
+    squares = (gains.log_amplitude - gains.offset[solver.network.track]).square() - unknown * known
+    return ((squares * known).sum(0).relu() / (known.square().sum(0) + 3)).sqrt()
 
 
 def recalibrate(
     problem: Problem, old: Calibration, likelihood: VisibilityLikelihood, images: Tensor, rehearsed: Tensor | None
 ) -> Calibration:
     """Learn the outliers and gain priors from the residuals, and the systematic noise if a rehearsal's are given."""
-    model, gains = likelihood.predict(images)
+    model = likelihood.predict(images)[0]
     squares = ((likelihood.vis - model).abs() / likelihood.sigma).square()
     plain = squares * old.inflation
     # While the whole fit is poor, a large residual does not mark an outlier.
     usual = max(1.0, float(plain.median()) / 1.386)
     new = replace(old, inflation=(plain / (usual * OUTLIER_SIGMAS**2)).clamp(min=1) ** 1.5)
-    if gains is not None and likelihood.solver is not None:
-        solver, width = likelihood.solver, old.gain_prior.scatter
-        scatter = gains.log_amplitude - gains.offset[solver.network.track]
-        measured = (1 - solver.scatter_covariance.diagonal(0, 1, 2) / width**2).sum(0).float()
-        learned = (scatter.square().sum(0) + GAIN_PSEUDO_COUNTS * USUAL_SCATTER**2) / (measured + GAIN_PSEUDO_COUNTS)
-        new = replace(new, gain_prior=problem.gain_prior(learned.sqrt().clamp(max=1)))
+    if not problem.calibrated:
+        new = replace(new, gain_prior=problem.gain_prior(gain_scatter(likelihood, images)))
     if rehearsed is not None and problem.systematic is None:
         expected = rehearsed[: 2 * len(squares)].view(-1, 2).square().sum(1) - (2 - likelihood.freedom())
         good = (new.inflation == 1).numpy(force=True)

@@ -8,9 +8,15 @@ import torch
 from uvmovie.inference.posterior import Posterior, learn_spectra
 from uvmovie.inference.prior import Estimate
 from uvmovie.inference.problem import Calibration, Problem, recalibrate
+from uvmovie.inference.spectra import Spectrum
 from uvmovie.inference.start import FLOORS, intensity_residuals, mean_image, with_fitted_envelope
-from uvmovie.inference.structure import RidgeFilter, activity
+from uvmovie.inference.structure import RidgeFilter, activity, emptiness, has_core
 from uvmovie.presets import Recipe
+
+# A sharp still makes motion cheap to draw, so the optimum asks for ever more detail, and ends in specks.
+STILL_GROWTH = 0.5
+CAL, UNCAL = 1.5, -0.5
+GRAVE_SYSTEMATIC = 0.018
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Taste:
     activity: float
 
 
-TASTES = (Taste(1.0, 2.0, 1.0), Taste(1.2, 2.5, 0.7), Taste(0.8, 1.5, 1.0), Taste(1.0, 3.0, 0.85))
+TASTES = (Taste(1.0, 2.0, 1.0), Taste(0.9, 1.7, 1.0), Taste(0.8, 1.5, 1.0), Taste(0.7, 2.2, 0.9))
 
 
 def noise_floor(problem: Problem, index: int, recipe: Recipe) -> float:
@@ -49,23 +55,40 @@ def fit_round(
     recovered, rehearsed = posterior.rehearse(estimate.white, *posterior.draw(), recipe.rehearsal_steps)
     likelihood, images = problem.likelihood(pixels, calibration, floor), estimate.fields[0].exp()
     calibration = recalibrate(problem, calibration, likelihood, images, None if floor else rehearsed)
-    estimate = learn_spectra(estimate, recovered)
-    if index < recipe.rounds - 1:
-        estimate = follow_structure(estimate, taste, ridges=index + 1 >= max(2, recipe.rounds // 3))
-    return estimate, calibration
-
-
-def follow_structure(estimate: Estimate, taste: Taste, ridges: bool) -> Estimate:
-    """Refit the envelope, the activity and the ridges to the picture, which stays as it is."""
-    old, image = estimate.prior, mean_image(estimate)
-    prior = with_fitted_envelope(old, image)
+    if problem.zero_spacing is None and problem.flux is None:
+        noise = float((problem.image_noise**-2).sum() ** -0.5)
+        empty = emptiness(mean_image(estimate), estimate.prior.beam_pixels, 4 * noise)
+        calibration = replace(calibration, emptiness=None if floor else problem.tensor(empty))
+    # Systematic errors repeat from night to night, so they pass for detail in the still: the larger they are,
+    # the less is its spectrum learned and the softer are its ridges.
+    doubt = min(1.0, calibration.systematic / GRAVE_SYSTEMATIC) ** 4
+    learned = learn_spectra(estimate, recovered, 30 * doubt)
+    image = mean_image(estimate)
+    # A core is a speck by nature, and has no ridge to follow.
+    core = has_core(image, problem.beams)
+    estimate = estimate.rescaled(learned if core else replace(learned, still=learned.still.capped(STILL_GROWTH)))
+    if index == recipe.rounds - 1:
+        return estimate, calibration
+    prior = with_fitted_envelope(estimate.prior, image)
     if prior.frames > 2:
         change = estimate.fields[0].numpy(force=True)
-        prior = replace(prior, activity=prior.tensor(activity(change, image, prior.beam_pixels, taste.activity)))
-    if ridges:
-        # The ridges' spectrum is set once, from the still's. Learned freely, it splits a thick ring into two thin ones.
-        knots = old.still.knots
-        sharper = old.still.values + taste.ridge_power + knots - 2 * np.log(1 + (0.6 / np.exp(knots)) ** 2)
-        ridge_filter = RidgeFilter(image, prior.beam_pixels, taste.ridge_beams)
-        prior = replace(prior, ridge=old.ridge or replace(old.still, values=sharper), ridge_filter=ridge_filter)
-    return estimate.under(prior)
+        prior = replace(
+            prior,
+            activity=prior.tensor(
+                activity(
+                    change, image, prior.beam_pixels, taste.activity * (0.7 if problem.calibrated and not core else 1)
+                )
+            ),
+        )
+    if not floor and (prior.ridge is not None or not core):
+        if prior.ridge is None:
+            # Free gains can mimic sharpness too.
+            power = taste.ridge_power - doubt + (CAL if problem.calibrated else UNCAL)
+            prior = replace(prior, ridge=_ridge_spectrum(learned.still, power), unguided=learned.still)
+        prior = replace(prior, ridge_filter=RidgeFilter(image, prior.beam_pixels, taste.ridge_beams))
+    return estimate.under(prior), calibration
+
+
+def _ridge_spectrum(still: Spectrum, power: float) -> Spectrum:
+    """Sharper than the still's, and without its coarse scales. Were it learned, it would split thick rings in two."""
+    return replace(still, values=still.values + power + still.knots - 2 * np.log(1 + (0.6 / np.exp(still.knots)) ** 2))

@@ -1,23 +1,28 @@
 """Where a fit begins. Without station phases there are wrong minima, so several starts race on a coarse grid."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from uvmovie.inference.posterior import Posterior, Residuals, normal_like
 from uvmovie.inference.prior import Estimate, FieldPrior
-from uvmovie.inference.problem import Calibration, Problem
+from uvmovie.inference.problem import Calibration, Problem, gain_scatter
 from uvmovie.inference.structure import envelope_around, gaussian_envelope
 from uvmovie.presets import Recipe
 from uvops.grid import resampler
 
 FLOORS = (0.2, 0.08, 0.03)
-WIDTH_FACTORS = (1.0, 1.4, 0.7, 2.0)
+STILL_FLOORS = ((0.2, 0.08, 0.04), (0.04, 0.04))
+WIDTH_FACTORS = (0.9, 1.5, 1.05, 0.7, 1.2)
+EVALUATIONS = 35
 COARSE_OVERSAMPLING = 4
 CENTRE_TOLERANCE_BEAMS = 0.1
+HAZE_THRESHOLD = 0.2
 MOSTLY_COMPACT = 0.75
 
 
@@ -25,12 +30,21 @@ def intensity_residuals(problem: Problem, pixels: int, calibration: Calibration,
     """Residuals of log frames (1, T, N, N). Where phases leave the position free, the movie is held at the centre."""
     likelihood = problem.likelihood(pixels, calibration, floor)
     offsets = (np.indices((pixels, pixels)).reshape(2, -1) - (pixels - 1) / 2) / pixels
-    lever = problem.tensor(offsets * problem.beams / CENTRE_TOLERANCE_BEAMS / problem.rough_flux / len(problem.times))
+    lever = problem.tensor(offsets * problem.beams / CENTRE_TOLERANCE_BEAMS)
+    haze_price = problem.tensor(HAZE_THRESHOLD * problem.rough_flux / problem.image_noise)
 
     def residuals(fields: Tensor) -> Tensor:
         images = fields[0].exp()
-        values = likelihood.residuals(images)
-        return values if problem.calibrated else torch.cat([values, lever @ images.sum(0).view(-1)])
+        parts = [likelihood.residuals(images)]
+        if calibration.emptiness is not None:
+            # A positive image fits noise peaks and never troughs, so a haze builds up unless its flux has a price.
+            hazy = images.flatten(1) @ calibration.emptiness.view(-1) / images.sum((1, 2))
+            parts.append((1 + 2 * haze_price * hazy).sqrt())
+        if not problem.calibrated:
+            # Squared, the brightness picks out the compact source from faint emission around it.
+            weights = (images.sum(0).view(-1) / problem.rough_flux).square()
+            parts.append(lever @ weights / weights.sum())
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     return residuals
 
@@ -45,52 +59,104 @@ def with_fitted_envelope(prior: FieldPrior, image: np.ndarray) -> FieldPrior:
 
 def rough_width(problem: Problem) -> float:
     """The sigma, as a fraction of the field, of the Gaussian whose amplitudes are nearest the data's."""
-    widths, every = np.geomspace(0.2 / problem.beams, 0.25, 40), len(problem.vis) // 5000 + 1
-    models = problem.rough_flux * np.exp(-2 * (np.pi * np.outer(widths, problem.cycles[::every])) ** 2)
-    return float(widths[np.abs(np.abs(problem.vis[::every]) - models).sum(1).argmin()])
-
-
-def dirty_peaks(problem: Problem, pixels: int) -> np.ndarray:
-    weights = problem.tensor(1 / (problem.sigma**2 + np.median(problem.sigma) ** 2) * ~problem.intra_site + 1e-12)
-    dirty = (
-        problem.operator(pixels).dirty_image(problem.tensor(problem.vis), weights).mean(0).double().numpy(force=True)
-    )
-    return (dirty - 0.3 * dirty.max()).clip(0) + 1e-12
+    rows = np.flatnonzero(~problem.intra_site)
+    widths, rows = np.geomspace(0.2 / problem.beams, 0.25, 40), rows[:: len(rows) // 5000 + 1]
+    models = problem.rough_flux * np.exp(-2 * (np.pi * np.outer(widths, problem.cycles[rows])) ** 2)
+    return float(widths[np.abs(np.abs(problem.vis[rows]) - models).sum(1).argmin()])
 
 
 def find_start(
     problem: Problem, recipe: Recipe, pixels: int, generator: torch.Generator
 ) -> tuple[Estimate, Calibration, list[float]]:
-    """The best start on a grid of `pixels`, and the energy that each start reached."""
-    coarse = min(pixels, math.ceil(COARSE_OVERSAMPLING * problem.beams))
-    flux, width, calibration = problem.rough_flux, rough_width(problem), problem.first_calibration()
+    """The best start on a grid of `pixels`, and the energy that each finalist reached."""
+    race = _Race(problem, min(pixels, math.ceil(COARSE_OVERSAMPLING * problem.beams)), generator)
     if problem.calibrated:
-        envelopes = [envelope_around(dirty_peaks(problem, coarse), coarse / problem.beams, flux)]
+        finalists = [race.descend(problem, race.begin(problem, race.dirty_envelope(), 0.2), FLOORS)]
     else:
-        envelopes = [gaussian_envelope(coarse, min(width * f, 0.3), flux) for f in WIDTH_FACTORS[: recipe.starts]]
-    stages = [intensity_residuals(problem, coarse, calibration, floor * flux) for floor in FLOORS]
-    results = []
-    for envelope in envelopes:
-        prior = FieldPrior.generic(problem.beams, problem.times, problem.tensor(envelope)[None, None], 1.5, 0.3)
-        still, residual = prior.split(prior.mean.new_zeros(prior.size))
-        estimate = Estimate(prior, prior.join(0.2 * normal_like(still, generator), residual))
-        for residuals in stages:
-            if residuals is stages[-1]:
-                estimate = estimate.under(with_fitted_envelope(prior, mean_image(estimate)))
-            posterior = Posterior(estimate, residuals, recipe.sketches // 2, generator)
-            estimate = posterior.climb(recipe.evaluations * 2 // 3)
-        results.append((float(posterior.energy(estimate.white)), estimate))
-    best = min(results, key=lambda result: result[0])[1]
-    if problem.extended is None and problem.zero_spacing is not None:
+        stills = sorted(race.stills(recipe.starts), key=lambda result: result[0])
+        finalists = [race.set_moving(still) for _, still in stills[: 1 + recipe.starts // 6]]
+        if recipe.starts >= 6 and len(problem.times) > 1:
+            # A source that changes utterly has no still worth the name.
+            finalists.append(race.descend(problem, race.begin(problem, race.blob(1.2), 0.2), FLOORS))
+    best = min(finalists, key=lambda result: result[0])[1]
+    calibration = replace(problem.first_calibration(), gain_prior=race.calibration.gain_prior)
+    if calibration.extended and problem.extended is None and problem.zero_spacing is not None:
         calibration = replace(
             calibration, extended=mean_image(best).sum() < MOSTLY_COMPACT * problem.zero_spacing.mean()
         )
-    return _refined(best, pixels), calibration, [energy for energy, _ in results]
+    return _refined(best, pixels), calibration, [energy for energy, _ in finalists]
+
+
+class _Race:
+    """Starts on a coarse grid, under one fixed prior so that their energies can be compared."""
+
+    def __init__(self, problem: Problem, pixels: int, generator: torch.Generator) -> None:
+        self.problem, self.pixels, self.generator = problem, pixels, generator
+        # Nothing is an outlier yet, so the calibration also serves parts of the data.
+        self.calibration = replace(problem.first_calibration(), inflation=problem.tensor(1.0))
+        self._width = rough_width(problem)
+
+    def blob(self, factor: float) -> np.ndarray:
+        return gaussian_envelope(self.pixels, min(self._width * factor, 0.3), self.problem.rough_flux)
+
+    def dirty_envelope(self) -> np.ndarray:
+        problem = self.problem
+        weights = problem.tensor(~problem.intra_site / (problem.sigma**2 + np.median(problem.sigma) ** 2) + 1e-12)
+        dirty = problem.operator(self.pixels).dirty_image(problem.tensor(problem.vis), weights).mean(0)
+        peaks = (dirty - 0.3 * dirty.max()).relu().double().numpy(force=True) + 1e-12
+        return envelope_around(peaks, self.pixels / problem.beams, problem.rough_flux)
+
+    def begin(self, problem: Problem, envelope: np.ndarray, roughness: float) -> Estimate:
+        """The envelope times a random still, drawn from the prior scaled by `roughness`."""
+        prior = FieldPrior.generic(problem.beams, problem.times, problem.tensor(envelope)[None, None], 1.5, 0.3)
+        still, residual = prior.split(prior.mean.new_zeros(prior.size))
+        drawn = Estimate(prior, prior.join(roughness * normal_like(still, self.generator), residual))
+        return drawn.under(prior, drawn.fields + math.log(problem.rough_flux / mean_image(drawn).sum()))
+
+    def descend(self, problem: Problem, estimate: Estimate, floors: Sequence[float]) -> tuple[float, Estimate]:
+        """Climb at each noise floor, a share of the flux; before the last, the envelope is fitted to the picture."""
+        for stage, floor in enumerate(floors, 1):
+            if stage == len(floors):
+                estimate = estimate.under(with_fitted_envelope(estimate.prior, mean_image(estimate)))
+            residuals = intensity_residuals(problem, self.pixels, self.calibration, floor * problem.rough_flux)
+            sketches = min(256, max(48, int(problem.beams**2))) if len(problem.times) == 1 else 160
+            posterior = Posterior(estimate, residuals, sketches, self.generator)
+            estimate = posterior.climb(EVALUATIONS)
+        return float(posterior.energy(estimate.white)), estimate
+
+    def stills(self, count: int) -> Iterator[tuple[float, Estimate]]:
+        """Fits of one picture to all the data, each from another random start."""
+        frozen = self.problem.as_one_frame()
+        # One badly calibrated station would bend every start to its errors, so a pilot first finds such stations.
+        pilot = self.descend(frozen, self.begin(frozen, self.blob(1.2), 0.5), FLOORS[:2])[1]
+        likelihood = frozen.likelihood(self.pixels, self.calibration, FLOORS[-1] * frozen.rough_flux)
+        scatter = gain_scatter(likelihood, pilot.fields[0].exp())
+        scatter = torch.where(scatter > 1.5 * scatter.median(), scatter, 0)
+        self.calibration = replace(self.calibration, gain_prior=frozen.gain_prior(scatter))
+        yield self.descend(frozen, pilot, STILL_FLOORS[0][1:])
+        if self.problem.phase_coherence > 0.8:
+            # Such data were self-calibrated before, and their phases are the best hint there is.
+            trusting = replace(frozen, calibrated=True)
+            hinted = self.descend(trusting, self.begin(frozen, self.dirty_envelope(), 0.1), FLOORS)[1]
+            yield self.descend(frozen, hinted, STILL_FLOORS[0][-1:])
+        for index in range(count - 1):
+            gentle = index % 3 != 2 if count < 6 else index % 2 == 0
+            start = self.begin(frozen, self.blob(WIDTH_FACTORS[index % len(WIDTH_FACTORS)]), 1.0 if gentle else 0.6)
+            yield self.descend(frozen, start, STILL_FLOORS[not gentle])
+
+    def set_moving(self, still: Estimate) -> tuple[float, Estimate]:
+        """Blurred first, because a still that was made to fit a changing source has specks."""
+        problem, image = self.problem, mean_image(still)
+        soft = gaussian_filter(image, 0.15 * still.prior.beam_pixels)
+        start = self.begin(problem, envelope_around(image, still.prior.beam_pixels, image.sum()), 0)
+        fields = problem.tensor(np.log(soft + 1e-30)).expand_as(start.fields)
+        return self.descend(problem, start.under(start.prior, fields), (0.05, FLOORS[-1]))
 
 
 def _refined(estimate: Estimate, pixels: int) -> Estimate:
     old = estimate.prior
     spread = old.tensor(resampler(old.pixels, pixels))
-    fields = spread @ estimate.fields @ spread.T + 2 * math.log(old.pixels / pixels)
-    prior = with_fitted_envelope(replace(old, mean=fields), fields[0].exp().mean(0).double().numpy(force=True))
-    return Estimate(prior, prior.encode(fields))
+    drawn = spread @ (estimate.fields - old.mean) @ spread.T
+    mean = spread @ old.mean @ spread.T + 2 * math.log(old.pixels / pixels)
+    prior = replace(old, mean=mean)
+    return Estimate(prior, prior.encode(mean + drawn))

@@ -8,7 +8,8 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from torch import Tensor
 
 Array = NDArray[np.float64]
-HAZE = 1e-3
+HAZE = 1e-4
+AT = 1
 STREAM_STEPS = 10
 
 
@@ -32,7 +33,15 @@ def _blob(sigmas: Array) -> Array:
 
 def _log_envelope(shape: Array, flux: float) -> Array:
     # In a log image, a region that starts empty gets no gradient; the haze lets faint emission grow anywhere.
-    return np.log(flux * (shape / shape.sum() + HAZE / shape.size))
+    # Cosine modes vary twice as much at the border, which would otherwise gather stray flux.
+    border = 4 * np.linspace(-1, 1, len(shape)) ** 12
+    return np.log(flux * (shape / shape.sum() + HAZE / shape.size)) - border - border[:, None]
+
+
+def emptiness(image: Array, beam_pixels: float, level: float) -> Array:
+    """(N, N): near 1 where the image is well under `level` Jy per beam, and near 0 where it is well over."""
+    sigma = 0.5 * beam_pixels
+    return 1 / (1 + (gaussian_filter(image, sigma) * 2 * np.pi * sigma**2 / level) ** 2)
 
 
 def activity(change: Array, mean_image: Array, beam_pixels: float, strength: float) -> Array:
@@ -42,7 +51,7 @@ def activity(change: Array, mean_image: Array, beam_pixels: float, strength: flo
     not make the whole source restless.
     """
     seen = mean_image / (mean_image + 0.05 * mean_image.max())
-    power = gaussian_filter((change - np.median(change, 0)) ** 2, (1, 0.2 * beam_pixels, 0.2 * beam_pixels))
+    power = gaussian_filter((change - np.median(change, 0)) ** 2, (AT, 0.2 * beam_pixels, 0.2 * beam_pixels))
     power /= (power.mean(0) * seen).sum() / seen.sum() + 1e-30
     return ((power * seen + (1 - seen) + 0.3) / 1.3) ** (strength / 2)
 
@@ -107,3 +116,15 @@ def _streamlines(doubled: NDArray[np.complex128], step: float) -> Array:
         places.reverse()
         places = places if sign > 0 else places[::-1]
     return np.stack([np.imag(places), np.real(places)])
+
+
+def has_core(image: NDArray[np.floating], beams: float) -> bool:
+    """Whether one spot, no wider than the beam, stands far above all around it."""
+    smooth = gaussian_filter(image, 0.15 * len(image) / beams)
+    distance = (
+        np.hypot(*(np.indices(image.shape).T - np.unravel_index(smooth.argmax(), image.shape)).T) * beams / len(image)
+    )
+    return bool(
+        smooth[(distance > 0.7) & (distance < 1.2)].mean() < 0.1 * smooth.max()
+        and image[distance < 0.7].sum() > 0.3 * image.sum()
+    )

@@ -22,6 +22,7 @@ def draw_sample(estimate: Estimate, residuals: Residuals, recipe: Recipe, genera
     For a linear model this is an exact posterior sample. Every field moves: still, ridges and residual,
     and the residual has the spectrum of the whole motion, so it also spans the decoder's error.
     """
+    estimate = estimate.under(estimate.prior.wary())
     posterior = Posterior(estimate, residuals, recipe.sketches, generator)
     noise, sky = posterior.draw()
     for share in (0.5, 1.0):
@@ -40,8 +41,9 @@ def held_out_chi2(
     blind, pixels = replace(calibration, inflation=calibration.inflation * (1 + 1e8 * held)), estimate.prior.pixels
     refit = Posterior(estimate, intensity_residuals(problem, pixels, blind), recipe.sketches, generator)
     model = problem.likelihood(pixels, blind).predict(refit.climb(recipe.evaluations).fields[0].exp())[0]
+    # Without a visibility its gains are known less well, which is allowed for.
     whole = problem.likelihood(pixels, calibration)
-    return float(((whole.vis - model).abs() / whole.sigma)[held].square().median() / np.log(4))
+    return float((((whole.vis - model).abs() / whole.sigma).square() * whole.freedom() / 2)[held].median() / np.log(4))
 
 
 def variability_sigma(

@@ -23,7 +23,9 @@ from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.problems import load_campaign, pose
 from uvmovie.workflow.progress import Report
 from uvmovie.workflow.selfcal import Observed, write_gains, write_selfcal
+from uvops.likelihood import GainPrior
 
+GAIN_WIDTHS = ("gain_offset", "gain_scatter")
 PLOTTED_POINTS = 20_000
 
 
@@ -48,7 +50,7 @@ def combine(plan: Plan, report: Report) -> None:
             fit=observed.comparison,
             grid=grid,
             mean_image=movie.mean(0),
-            beams=problem.beams,
+            phase_coherence=problem.phase_coherence,
             outside=observed.residual_outside(),
             chi2_with_gains=observed.chi2_with_gains() if problem.calibrated else None,
             systematic=calibration.systematic if problem.systematic is None else None,
@@ -97,12 +99,12 @@ def _median(members: list[dict[str, Any]], key: str) -> float | None:
 
 
 def _pooled_calibration(problem: Problem, paths: list[Path], members: list[dict[str, Any]]) -> Calibration:
-    inflation, scatter = (np.median([_read(path, name) for path in paths], 0) for name in ("inflation", "gain_scatter"))
+    inflation, *widths = (np.median([_read(path, name) for path in paths], 0) for name in ("inflation", *GAIN_WIDTHS))
     return replace(
         problem.first_calibration(),
         systematic=_median(members, "systematic") or 0.0,
         inflation=problem.tensor(inflation),
-        gain_prior=problem.gain_prior(problem.tensor(scatter)),
+        gain_prior=GainPrior(*map(problem.tensor, widths)),
         extended=any(facts["extended"] for facts in members),
     )
 

@@ -49,7 +49,7 @@ def _save(path: Path, state: State, facts: dict[str, Any]) -> None:
     with atomic(path) as scratch, h5py.File(scratch, "w") as file:
         file["facts"] = json.dumps(facts)
         file["inflation"] = calibration.inflation.numpy(force=True)
-        file["gain_scatter"] = calibration.gain_prior.scatter.numpy(force=True)
+        file["gain_offset"], file["gain_scatter"] = (width.numpy(force=True) for width in calibration.gain_prior)
         for draw, fields in enumerate([state.fields, *state.samples]):
             assert fields is not None
             file[f"draws/{draw}"] = fields.numpy(force=True)

@@ -1,0 +1,45 @@
+"""The experiment of Gao et al. (2023): an evolving black hole, seen by the EHT at 32 dB."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uvmovie.api import run
+from uvmovie.products.sampling import Array
+from uvmovie.simulation.arrays import ARRAYS
+from uvmovie.simulation.compare import compare, psnr
+from uvmovie.simulation.observe import draw_sky, observe, write_campaign
+from uvmovie.simulation.sheet import write_sheet
+from uvmovie.storage import write_json
+from uvmovie.workflow.folder import claim
+from uvops.grid import Grid
+
+FRAMES, SNR_DB = 60, 32
+
+
+def low_pass(movie: Array, grid: Grid, max_uv: float) -> Array:
+    """The movie without the frequencies beyond the longest baseline: the most that a linear method could see."""
+    frequencies = np.fft.fftfreq(grid.pixels, grid.pixel_rad)
+    return np.fft.ifft2(np.fft.fft2(movie) * (np.hypot(frequencies[:, None], frequencies) <= max_uv)).real
+
+
+def run_demo(out: Path, preset: str, cores: int | None, seed: int, device: str) -> dict[str, Any]:
+    claim(out)
+    array, random = ARRAYS["eht2017"], np.random.default_rng(seed)
+    data = array.coverage(np.arange(FRAMES) * array.cadence_days)
+    longest = data.uv_distance.max()
+    grid, movie = draw_sky("black-hole", longest, np.linspace(0, 1, FRAMES), array.flux_jy, random)
+    signal = np.mean(np.abs(observe(replace(data, weights=data.weights * 1e12), grid, movie, 0, random).vis) ** 2)
+    data = replace(data, weights=np.full_like(data.weights, 2 * 10 ** (SNR_DB / 10) / signal))
+    manifest = write_campaign(
+        out / "simulation", observe(data, grid, movie, 0, random), grid, movie, uncalibrated=False
+    )
+    result = run(manifest, out, preset=preset, cores=cores, seed=seed, device=device)
+    target = low_pass(movie, grid, longest)
+    rows = {"truth": movie, "low-pass target": target, "dirty image": None, "uvmovie": result.read("I")}
+    write_sheet(out / "demo.png", result, rows)
+    scores = {**compare(manifest.parent, result), "target_psnr": psnr(movie, target)}
+    write_json(out / "demo.json", scores)
+    return scores
