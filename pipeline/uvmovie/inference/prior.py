@@ -8,14 +8,12 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from uvmovie.inference.spectra import SPACE_KNOTS, TIME_KNOTS, Spectrum, space_frequencies, time_modes
+from uvmovie.inference.spectra import FINE, SPACE_KNOTS, TIME_KNOTS, Spectrum, space_frequencies, time_modes
 from uvmovie.inference.structure import RidgeFilter
 from uvops.grid import cosine_basis
 from uvops.linear import apply_linear
 
 # Cosine modes for each beam across the field: detail to 4 and to 2.5 times the longest baseline.
-WARY, WR, WD, WT = -1, 2.5, 0, 0
-WS = 0
 STILL_MODES, RESIDUAL_MODES = 8, 6
 
 
@@ -161,21 +159,18 @@ class FieldPrior:
         return self.join(still, residual)
 
     def wary(self) -> "FieldPrior":
-        """The prior for error bars. Ridges and activity were fitted to the picture, and rule out by their absence
-        what the data do not: here they can add room to vary, but never take it away."""
-        still = self.still
-        if self.unguided is not None:
-            still = replace(still, values=np.maximum(still.values, self.unguided.values + WARY))
-        ridge = self.ridge and replace(self.ridge, values=self.ridge.values + WR)
-        space = replace(self.space, values=self.space.values + WD + WT * (self.space.knots + 0.7).clip(0))
-        still = replace(still, values=still.values + WS * (still.knots + 0.7).clip(0))
-        return replace(
-            self,
-            space=space,
-            still=still,
-            ridge=ridge,
-            activity=None if self.activity is None else self.activity.clamp(min=1),
-        )
+        """The prior for error bars, with room for what fitting the prior to one picture has shut out.
+
+        Activity may add room to vary but not take it away, the still keeps some of the freedom that it had
+        before there were ridges, and ridges and motion have more detail beyond the beam than was seen.
+        """
+        still, ridge, fineness = self.still, self.ridge, (self.space.knots - FINE).clip(0)
+        if ridge is not None and self.unguided is not None:
+            still = replace(still, values=np.maximum(still.values, self.unguided.values - 2.5))
+            ridge = replace(ridge, values=ridge.values + 1.5)
+        space = replace(self.space, values=self.space.values + 0.7 + 1.5 * fineness)
+        activity = None if self.activity is None else self.activity.clamp(min=1)
+        return replace(self, still=still, ridge=ridge, space=space, activity=activity)
 
     def frozen(self) -> "FieldPrior":
         """The same prior for a source that does not change."""

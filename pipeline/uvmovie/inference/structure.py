@@ -9,7 +9,6 @@ from torch import Tensor
 
 Array = NDArray[np.float64]
 HAZE = 1e-4
-AT = 1
 STREAM_STEPS = 10
 
 
@@ -51,7 +50,7 @@ def activity(change: Array, mean_image: Array, beam_pixels: float, strength: flo
     not make the whole source restless.
     """
     seen = mean_image / (mean_image + 0.05 * mean_image.max())
-    power = gaussian_filter((change - np.median(change, 0)) ** 2, (AT, 0.2 * beam_pixels, 0.2 * beam_pixels))
+    power = gaussian_filter((change - np.median(change, 0)) ** 2, (1, 0.2 * beam_pixels, 0.2 * beam_pixels))
     power /= (power.mean(0) * seen).sum() / seen.sum() + 1e-30
     return ((power * seen + (1 - seen) + 0.3) / 1.3) ** (strength / 2)
 

@@ -1,0 +1,104 @@
+"""Image the public campaigns, measure them against the published answers, and draw the gallery's pictures.
+
+python benchmarks/gallery.py OUT [--campaigns m87-2017 txs0506] [--seeds 1]
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+from harness import SHARED, outside, run
+from PIL import Image
+
+import uvmovie
+from uvmovie.products.moviefile import Beam
+from uvmovie.products.sampling import blur, place_of, sample
+from uvops.grid import RAD_PER_UAS
+
+DATA, PICTURES = SHARED / "data", Path(__file__).parents[1] / "docs/pictures"
+CAMPAIGNS = {
+    "m87-2017": [DATA / "m87-2017/campaign.yaml"],
+    "m87-2017-bare": sorted(DATA.glob("m87-2017/*.uvfits")),
+    "m87-2018": sorted(DATA.glob("m87-2018/*.uvfits")),
+    "m87-2017-2018": ["m87-2017-2018", "--data-dir", DATA],
+    "sgra-2017": sorted(DATA.glob("sgra-2017/*.uvfits")),
+    "txs0506": sorted(DATA.glob("txs0506/*.uvf")),
+}
+
+
+def against_clean(result) -> dict[str, float]:
+    """Restored with the CLEAN beam, on the CLEAN grid, peak on peak."""
+    clean, header = fits.getdata(DATA / "txs0506/0506+056.u.2010_07_12.icn.fits", header=True)
+    clean, grid, frame = clean[0, 0], result.grid, result.read("I", 2)
+    beam = Beam(*np.radians([header["BMAJ"], header["BMIN"]]), header["BPA"])
+    restored = blur(frame, grid, beam) * np.pi / np.log(16) * beam.major_rad * beam.minor_rad / grid.pixel_rad**2
+    rows, columns = np.indices(clean.shape) + 1
+    places = (
+        np.pi
+        / 180
+        * ((rows - header["CRPIX2"]) * header["CDELT2"] + 1j * (columns - header["CRPIX1"]) * header["CDELT1"])
+    )
+    places += place_of(grid, *np.unravel_index(restored.argmax(), restored.shape)) - places.flat[clean.argmax()]
+    nudges = grid.pixel_rad * np.add.outer(np.arange(-2, 3), 1j * np.arange(-2, 3)).ravel() / 4
+    ours = max((sample(restored, grid, places + nudge) for nudge in nudges), key=lambda image: (image * clean).sum())
+    noise = 1.4826 * np.median(np.abs(clean))
+    cores = [np.unravel_index(f.argmax(), f.shape) for f in result.blurred("0.3 mas").compute()]
+    return {
+        "correlation": float(np.corrcoef(ours.ravel(), clean.ravel())[0, 1]),
+        "flux_jy": float(frame.sum()),
+        "clean_noise_jy": float(noise),
+        "share_of_clean_5_sigma_seen_at_2_sigma": float(np.mean(ours[clean > 5 * noise] > 2 * noise)),
+        "core_wander_pixels": int(np.ptp(cores, axis=0).max()),
+    }
+
+
+def measure(name: str, folder: Path) -> dict[str, object]:
+    result, checker = uvmovie.open(folder), outside("check_ring")
+    frames, checks = result.read("I").astype(float), result.checks
+    facts = {
+        "verdict": [checks["verdict"]["level"], *(f["code"] for f in checks["verdict"]["findings"])],
+        "chi2": checks["chi2"]["all"],
+    }
+    facts |= {
+        "variability": checks["variability"],
+        "pixels": result.grid.pixels,
+        "fourier": result.provenance["fourier"],
+    }
+    facts |= {key: entry for key, entry in result.measurements.numbers.items() if np.ndim(entry["value"]) == 0}
+    if name == "txs0506":
+        return facts | {"chi2_by_epoch": checks["chi2"]["by_frame"]} | against_clean(result)
+    shown = [frames.mean(0)] if name == "sgra-2017" else frames
+    facts["rings"] = [list(checker.ring(frame, result.grid.pixel_rad / RAD_PER_UAS).values()) for frame in shown]
+    if name == "m87-2017":
+        fits_ = (
+            checker.closure_fit(path, result.times_mjd, frames, result.grid.pixel_rad)
+            for path in DATA.glob("m87-2017/*_lo_*")
+        )
+        facts["largest_closure_chi2"] = max(max(fit.values()) for fit in fits_)
+    return facts
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--campaigns", nargs="+", default=list(CAMPAIGNS), choices=list(CAMPAIGNS))
+    parser.add_argument("--seeds", type=int, default=1)
+    args = parser.parse_args()
+    for name in args.campaigns:
+        for seed in range(args.seeds):
+            folder = args.out / f"{name}-{seed}"
+            cost = run(CAMPAIGNS[name], folder, seed=seed)
+            facts = {"seconds": cost.seconds, "peak_mb": cost.peak_mb} | measure(name, folder)
+            print(
+                name,
+                seed,
+                json.loads(json.dumps(facts, default=float), parse_float=lambda x: float(f"{float(x):.4g}")),
+                flush=True,
+            )
+        if not name.endswith("bare"):
+            PICTURES.mkdir(exist_ok=True)
+            Image.open(args.out / f"{name}-0/spacetime.png").convert("RGB").resize((1100, 420)).save(
+                PICTURES / f"{name}.jpg", quality=88
+            )
