@@ -1,5 +1,7 @@
 """snakemake --cores N --configfile CAMPAIGN.yaml [--config out=DIR preset=quick seed=1 device=cpu data_dir=DIR]"""
 
+import shutil
+
 from uvmovie.workflow.plan import plan_for_snakemake, stage
 
 plan = plan_for_snakemake(config, workflow.config_settings.configfiles, workflow.config_settings.config)
@@ -7,6 +9,11 @@ plan = plan_for_snakemake(config, workflow.config_settings.configfiles, workflow
 # Files under work/ are named by a hash of all that shapes them, so a changed input or setting asks for a new
 # file. The published files carry that hash in `params`, and are replaced only once their successors are whole.
 workdir: plan.out
+
+
+# A killed run leaves Snakemake's copies of the published files behind, and they would be in its way.
+onstart:
+    shutil.rmtree(".snakemake/backups", ignore_errors=True)
 
 
 rule all:

@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from harness import SHARED, head, outside, row
 
+from harness import SHARED, head, outside, row
 from uvmovie.api import prepare
 from uvmovie.inference import motion, rounds
 from uvmovie.inference.ensemble import render

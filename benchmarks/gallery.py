@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
-from harness import SHARED, outside, run
 from PIL import Image
 
 import uvmovie
+from harness import SHARED, outside, run
 from uvmovie.products.moviefile import Beam
 from uvmovie.products.sampling import blur, place_of, sample
 from uvops.grid import RAD_PER_UAS

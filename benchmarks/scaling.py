@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
-from harness import SHARED, head, row, run, timed
 
+from harness import SHARED, head, row, run, timed
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
 from uvmovie.simulation.arrays import ARRAYS, SCAN_INTERVAL_DAYS

@@ -7,9 +7,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from harness import head, row
 
 import uvmovie
+from harness import head, row
 
 VARIETY = {
     "another ring, 16 frames": {"sky": "black-hole", "frames": 16},

@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+
 from harness import SHARED, head, outside, row, run, timed
 
 CASES = ["ring", "ring-gains", "hotspot", "jet"]

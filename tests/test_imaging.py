@@ -39,7 +39,7 @@ def test_default_finds_a_moving_spot_through_gains_with_honest_errors(tmp_path, 
     assert json.loads((tmp_path / "out/fit.json").read_text()) == result.checks
 
     # Once self-calibrated, the data agree with the movie without any gains, as ehtim sees it.
-    calibrated = ehtim.obsdata.load_uvfits(str(sorted((tmp_path / "out/selfcal").iterdir())[0]))
+    calibrated = ehtim.obsdata.load_uvfits(str(sorted((tmp_path / "out/selfcal").glob("*.uvfits"))[0]))
     image = result.to_ehtim().get_frame(0)
     image.pulse = ehtim.observing.pulses.deltaPulse2D
     assert calibrated.chisq(image, dtype="vis", ttype="direct") < 1.2

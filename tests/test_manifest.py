@@ -3,8 +3,8 @@ import http.server
 import threading
 
 import pytest
-from conftest import ROOT
 
+from conftest import ROOT
 from uvmovie.campaign.locate import locate
 from uvmovie.campaign.manifest import parse_manifest, read_yaml
 from uvmovie.errors import InputError
@@ -21,7 +21,8 @@ def load(tmp_path, text, encoding="utf-8"):
 @pytest.mark.parametrize("fov", ["160 uas", "160µas", "160 μas", "0.16 MAS", "1.6e-4 arcsec", "'160  UAS '"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_as_people_type_and_save_it(tmp_path, fov, encoding):
-    text = f"files: a.uvfits\r\ncalibration: Calibrated\r\nsystematic_noise: 1e-4\r\nframes: 3 Min\r\nimage:\r\n  fov: {fov}\r\n"
+    text = "files: a.uvfits\r\ncalibration: Calibrated\r\nsystematic_noise: 1e-4\r\nframes: 3 Min\r\n"
+    text += f"image:\r\n  fov: {fov}\r\n"
     manifest = load(tmp_path, text + "gain_priors: {NO: 50%, on: 0.1}\r\ncompact_flux:\r\nname: 2017\r\n", encoding)
     assert manifest.image.fov == pytest.approx(160 * UAS)
     assert (manifest.calibration, manifest.systematic_noise, manifest.frames) == ("calibrated", 1e-4, 180)

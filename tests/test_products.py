@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
-from conftest import ROOT, cli
 from PIL import Image
 
 import uvmovie
+from conftest import ROOT, cli
 from uvmovie.campaign.visibilities import Source
 from uvmovie.products.fitsfiles import write_fits
 from uvmovie.products.moviefile import Beam, create_movie
@@ -92,7 +92,8 @@ def test_frames_between_epochs_and_blurring(tmp_path):
 
 def test_opening_imports_nothing_heavy(tmp_path):
     stored(tmp_path, [spot(0, 0)] * 6)
-    code = "import sys, uvmovie; uvmovie.open(sys.argv[1]).frames.sum().compute(); print({'torch', 'ehtim'} & set(sys.modules))"
+    code = "import sys, uvmovie; uvmovie.open(sys.argv[1]).frames.sum().compute(); "
+    code += "print({'torch', 'ehtim'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "set()\n"
 
 
@@ -149,7 +150,7 @@ def test_the_example_notebooks_run(notebook, tmp_path, monkeypatch):
     import nbclient
     import nbformat
 
-    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}")  # noqa: PTH120
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("MPLBACKEND")
     executed = nbclient.execute(nbformat.read(notebook, 4), cwd=tmp_path)
     assert any("image/png" in output.get("data", {}) for cell in executed.cells for output in cell.get("outputs", []))

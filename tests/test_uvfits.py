@@ -5,13 +5,13 @@ import pytest
 from astropy.io import fits
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from writer import FREQUENCY, JD, NAMES, rows, sky, table, write
 
 from uvmovie.campaign import ingest, layout
 from uvmovie.campaign.export import write_uvfits
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
 from uvmovie.errors import InputError
+from writer import FREQUENCY, JD, NAMES, rows, sky, table, write
 
 
 def read(*paths, **keys):
@@ -229,14 +229,13 @@ def test_real_files_agree_with_ehtim(shared, ehtim, name):
     path = shared / "data/writers" / name
     with open_uvfits(path) as file:
         ours = next(file.chunks())
-        reference = file.groups.keyword("CRVAL", "FREQ")
     try:
-        theirs = ehtim.obsdata.load_uvfits(str(path)).data
+        observation = ehtim.obsdata.load_uvfits(str(path))
     except Exception:
         pytest.skip("ehtim does not read this file")
-    # ehtim gives one row for all IFs, at the reference frequency.
-    ours_uv = (ours.uv / ours.frequency_hz[:, None] * reference) @ [1, 1j]
-    ratios = []
+    # ehtim gives one row for all IFs, at a frequency of its own.
+    ours_uv = (ours.uv / ours.frequency_hz[:, None] * observation.rf) @ [1, 1j]
+    ratios, theirs = [], observation.data
     for row in theirs[np.isfinite(theirs["vis"]) & (np.abs(theirs["vis"]) > 3 * theirs["sigma"])][::5]:
         for sign, vis in ((1, ours.vis), (-1, ours.vis.conj())):
             same = np.abs(sign * ours_uv - complex(row["u"], row["v"])) < 3e-7 * np.abs(ours_uv)

@@ -9,11 +9,11 @@ import time
 
 import numpy as np
 import pytest
-from conftest import ROOT, cli
-from writer import write
 
 import uvmovie
+from conftest import ROOT, cli
 from uvmovie.storage import sha256
+from writer import write
 
 PRODUCTS = ["movie.h5", "movie.mp4", "report.html", "spacetime.png", "ring.csv", "fit.json", "frames/frame_0002.fits"]
 
@@ -198,7 +198,7 @@ BAD_INPUTS = {
     "Give files of one source": lambda path: [write(path.with_name("a")), write(path, header={"OBJECT": "3C273"})],
     "unknown key": manifest_with("pixels: 64"),
     "has no unit": manifest_with("compact_flux: 0.6"),
-    "Set image.pixels to 8[0-9] or more": manifest_with("image: {fov: 23 mas, pixels: 16}"),
+    "Set image.pixels to 93 or more": manifest_with("image: {fov: 23 mas, pixels: 16}"),
     "GB; the limits are": manifest_with("image: {fov: 20 mas, pixels: 8192}"),
     "no file has a station ZZ": manifest_with("flags: {station: ZZ}"),
 }

@@ -51,10 +51,8 @@ def run(
 def _print_outcome(out: Path) -> None:
     checks = json.loads((out / "fit.json").read_bytes())
     for choice in checks["choices"]:
-        value = choice["value"]
-        print(
-            f"Chose {choice['key']}{'' if value is None or isinstance(value, dict) else f' = {value}'}: {choice['why']}."
-        )
+        plain = isinstance(choice["value"], str | int | float)
+        print(f"Chose {choice['key']}{' = ' + str(choice['value']) if plain else ''}: {choice['why']}.")
     print(f"The report is {out / 'report.html'}")
     print(f"{checks['verdict']['headline']} Reduced chi-squared {checks['chi2']['all']:.3g}.")
     for finding in checks["verdict"]["findings"]:
@@ -68,9 +66,7 @@ def demo(out: Out, preset: Preset = "default", cores: Cores = None, seed: Seed =
 
     scores = run_demo(out, preset, cores, seed, device)
     _print_outcome(out)
-    print(
-        f"PSNR {scores['psnr']:.1f} dB, against {scores['target_psnr']:.1f} dB for the low-pass target: see {out / 'demo.png'}"
-    )
+    print(f"PSNR {scores['psnr']:.1f} dB; the low-pass target has {scores['target_psnr']:.1f}. See {out / 'demo.png'}")
 
 
 @app.command()

@@ -43,7 +43,7 @@ def inspect_file(path: Path, source: str | None) -> Look:
             "frequency_hz": float(file.frequencies.mean()),
             "bands_hz": file.frequencies.mean(2).ravel().tolist(),
             "channels": file.groups.channels,
-            "polarisations": file.correlations.names,
+            "polarisations": file.polarisations,
             "flagged_share": 1 - kept / slots,
             "mjd_start": float(starts.min()),
             "mjd_end": float(ends.max()),

@@ -48,7 +48,7 @@ def choose_grid(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Gr
         fov_rad = min(max(1.15 * longest / shortest, FIELD_BEAMS[0]), widest) / longest
         size = angle_unit(fov_rad)[1]
         fov_rad = float(f"{fov_rad / size:.2g}") * size
-        why = f"baselines from {format_baseline(shortest)} to {format_baseline(longest)} see structure up to about this size"
+        why = f"the shorter baselines ({format_baseline(shortest)}) see structure up to about this size"
         choices.append(Choice("image.fov", format_angle(fov_rad), why))
     needed = Grid(1, fov_rad).pixels_needed(longest)
     if needed > limits.PIXELS:

@@ -11,23 +11,18 @@ from uvmovie.units import JD_OF_MJD_ZERO, to_datetime
 
 
 def write_uvfits(path: Path, data: Visibilities, history: str) -> None:
-    """Total intensity alone goes into both hands with half the weight each, as in the EHT's releases."""
+    """Total intensity goes into both hands with half the weight each, as in the EHT's releases."""
     data = data.select(np.lexsort((*data.pairs.T[::-1], data.time_mjd)))
     frequency, day, zeros = float(data.frequency_hz.mean()), np.floor(data.time_mjd), np.zeros(len(data))
     cube = np.zeros((len(data), 1, 1, 1, 1, 4, 3), np.float32)
-    products = np.stack([data.correlations.real, data.correlations.imag, data.weights], -1)
-    if products.shape[1] == 1:
-        cube[:, 0, 0, 0, 0, :2] = products * (1, 1, 0.5)
-    else:
-        cube[:, 0, 0, 0, 0] = products[:, 1:]
+    cube[:, 0, 0, 0, 0, :2] = np.c_[data.vis.real, data.vis.imag, data.weights[:, 0] / 2][:, None]
     first, second = data.pairs.T + 1
     baseline = 256 * first + second if len(data.stations) < 256 else 2048 * first + second + 65536
     names = ["UU---SIN", "VV---SIN", "WW---SIN", "BASELINE", "DATE", "DATE", "INTTIM"]
     values = [*(data.uv.T / frequency), zeros, baseline, day + JD_OF_MJD_ZERO, data.time_mjd - day, zeros + 1]
     primary = fits.GroupsHDU(fits.GroupData(cube, parnames=names, pardata=values, bitpix=-32))
     source, date = data.source, to_datetime(data.time_mjd.min()).date().isoformat()
-    linear = data.feeds == "linear"
-    axes = [("COMPLEX", 1, 1), ("STOKES", -5 if linear else -1, -1), ("FREQ", frequency, 1), ("IF", 1, 1)]
+    axes = [("COMPLEX", 1, 1), ("STOKES", -1, -1), ("FREQ", frequency, 1), ("IF", 1, 1)]
     cards: dict[str, object] = {}
     for number, axis in enumerate([*axes, ("RA", source.ra_deg, 1), ("DEC", source.dec_deg, 1)], 2):
         cards |= {f"CTYPE{number}": axis[0], f"CRVAL{number}": float(axis[1])}
@@ -45,10 +40,10 @@ def write_uvfits(path: Path, data: Visibilities, history: str) -> None:
         NOSTA=np.arange(1, count + 1, dtype="i4"),
         MNTSTA=np.array([station.mount for station in stations], "i4"),
         STAXOF=np.zeros(count, "f4"),
-        POLTYA=np.full(count, "X" if linear else "R", "S1"),
+        POLTYA=np.full(count, "R", "S1"),
         POLAA=angles.astype("f4"),
-        POLTYB=np.full(count, "Y" if linear else "L", "S1"),
-        POLAB=(angles + 90 * linear).astype("f4"),
+        POLTYB=np.full(count, "L", "S1"),
+        POLAB=angles.astype("f4"),
     )
     antennas.header.extend({"ARRAYX": 0.0, "ARRAYY": 0.0, "ARRAYZ": 0.0, "FREQ": frequency, "RDATE": date}.items())
     one = np.ones(1, "i4")

@@ -68,11 +68,9 @@ class _Look:
             times = [self.sample.time_mjd] if self.every == 1 else [np.unique(r.time_mjd) for r in file.rows()]
         self.times = np.unique(np.concatenate(times))
         self.cadence = cadence_s(self.sample.time_mjd, labels(*self.sample.pairs.T))
-        if manifest.stokes != "I" and len(self.sample) and not self.sample.weights[:, 3:].any():
-            raise InputError(f"{path}: it has no unflagged cross hands, so no polarisation. Set stokes to I.")
 
     def _chunks(self, file: UvFile, every: int) -> Iterator[Visibilities]:
-        for chunk in file.chunks(self.manifest.stokes != "I", every):
+        for chunk in file.chunks(every):
             self._unflagged += len(chunk)
             yield chunk.select(~flagged(chunk, self.manifest.flags)) if self.manifest.flags else chunk
 
@@ -89,8 +87,11 @@ class _Look:
 
         def binned(chunk: Visibilities) -> Visibilities:
             instant = timeline.instant(chunk.time_mjd)
-            where = {"time_mjd": bin_times[instant], "frame": timeline.frame[instant], "epoch": timeline.night[instant]}
-            return average(replace(reweighted(chunk, scale), band=band_of[chunk.band], **where))
+            times, frame, night = bin_times[instant], timeline.frame[instant], timeline.night[instant]
+            chunk = replace(
+                reweighted(chunk, scale), band=band_of[chunk.band], time_mjd=times, frame=frame, epoch=night
+            )
+            return average(chunk)
 
         data = binned(self.sample)
         limits.check_visibilities(str(self.path), len(data) * self.every)

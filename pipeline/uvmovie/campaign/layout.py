@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from uvmovie.campaign.visibilities import Source, Station
 
 CHUNK_BYTES = 8 * 2**20
-STOKES_NAMES = dict(zip([1, 2, 3, 4, *range(-1, -9, -1)], "I Q U V RR LL RL LR XX YY XY YX".split(), strict=True))
+STOKES_NAMES = dict(enumerate("IQUV", 1)) | dict(enumerate(["YX", "XY", "YY", "XX", "LR", "RL", "LL", "RR"], -8))
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _AXES = ("IF", "FREQ", "STOKES", "COMPLEX")
 
@@ -71,7 +71,7 @@ class Groups:
 
     def steps(self, axis: str) -> NDArray[np.float64]:
         """Each pixel's distance from the reference pixel, which counts from 1."""
-        return np.arange(1, self.length(axis) + 1) - self.keyword("CRPIX", axis, 1)
+        return np.arange(1, self.length(axis) + 1, dtype=np.float64) - self.keyword("CRPIX", axis, 1)
 
     @property
     def polarisations(self) -> list[str]:

@@ -132,9 +132,6 @@ class Manifest(_Section):
     flags: Annotated[list[Flag], _listed()] = []
     scattering: Annotated[Literal["sgra", "none"], Word] | None = None
     path: Annotated[list[tuple[Offset, Offset]], Field(min_length=2)] | None = None
-    stokes: Annotated[Literal["I", "IQU", "IQUV"], BeforeValidator(lambda word: _word(word).upper())] = "I"
-    feed_rotation: Annotated[Literal["removed", "present"], Word] | None = None
-    method: Annotated[Literal["decoder", "equivariant"], Word] = "decoder"
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -169,7 +166,7 @@ def read_yaml(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
-            f"{path}, line {line}: {error.problem}. Mend the YAML: indent with spaces, and quote a glob such as '*.uvf'."
+            f"{path}, line {line}: {error.problem}. Indent with spaces, and quote a glob such as '*.uvf'."
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{path}: this is not UTF-8 text. Save the manifest as UTF-8.") from None

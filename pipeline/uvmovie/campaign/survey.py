@@ -15,22 +15,16 @@ WIDEST_FREQUENCY_RATIO = 1.25
 
 def survey_file(path: Path, wanted: Sequence[str], renames: Mapping[str, str]) -> Survey:
     # Imported here because a re-run finds its surveys cached.
-    import numpy as np
-
     from uvmovie.campaign.uvfits import open_uvfits, source_key
 
     with open_uvfits(path, wanted, renames) as file:
-        spans = [
-            (rows.time_mjd.min(), rows.time_mjd.max(), np.hypot(*rows.uv_s.T).max() * file.frequencies.max())
-            for rows in file.rows()
-        ]
+        spans = [(rows.time_mjd.min(), rows.time_mjd.max()) for rows in file.rows()]
         if not spans:
             raise InputError(f"{path}: it has no cross-correlations of {file.source.name}. Leave it out.")
         return {
             "source": asdict(file.source),
             "source_key": source_key(file.source.name),
             "stations": [station.name for station in file.stations],
-            "polarisations": file.correlations.names,
             "frequency_hz": float(file.frequencies.mean()),
             "start_mjd": float(min(span[0] for span in spans)),
             "end_mjd": float(max(span[1] for span in spans)),

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from uvmovie import limits
 from uvmovie.campaign import layout
-from uvmovie.campaign.correlations import Correlations
+from uvmovie.campaign.correlations import total_intensity
 from uvmovie.campaign.layout import LayoutError
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.errors import InputError
@@ -65,7 +65,7 @@ class UvFile:
         parts = min(self.groups.channels, int(width / BAND_WIDTH) + 1)
         self._channel_edges = np.arange(parts) * self.groups.channels // parts
         self.band_hz = np.stack([f.mean(2) for f in np.split(self.frequencies, self._channel_edges[1:], 2)], 2).ravel()
-        self.correlations = Correlations(self.groups.polarisations)
+        self.polarisations = self.groups.polarisations
         flag_tables = layout.tables(hdus, "FG")
         self._flags = flag_tables[max(flag_tables)] if flag_tables else ()
         if len(self._flags):
@@ -98,8 +98,10 @@ class UvFile:
                 continue
             if np.abs(uv_s[keep]).max() > 10:
                 raise LayoutError("its u and v are not in seconds. Mend their PSCAL, or export it again")
-            if not (30000 < time_mjd[keep].min() and time_mjd[keep].max() < 100000):
+            if not (time_mjd[keep].min() > 30000 and time_mjd[keep].max() < 100000):
                 raise LayoutError("its DATE parameters are not Julian dates. Mend their PZERO, or export it again")
+            if not (time_mjd[keep] % 0.5).any() and len(np.unique(np.c_[time_mjd, numbers][keep], axis=0)) < keep.sum():
+                raise LayoutError("its DATE parameters give no time of day. Export it again")
             one_table = self._station_codes.max() < 2 * 2**16
             codes = numbers + (ones if one_table else subarray)[:, None] * 2**16
             pairs = self._station_index[_look_up(self._station_codes, codes[keep], "stations", "AN")]
@@ -108,30 +110,35 @@ class UvFile:
             numbers, subarray = numbers[keep].astype(int), subarray[keep].astype(int)
             yield Rows(time_mjd[keep], uv_s[keep], pairs, numbers, subarray, setup, data if keep.all() else data[keep])
 
-    def chunks(self, polarised: bool = False, every: int = 1) -> Iterator[Visibilities]:
-        """Unflagged visibilities with their channels averaged, as (M, 1), or as (M, 5) if `polarised`."""
+    def chunks(self, every: int = 1) -> Iterator[Visibilities]:
+        """Unflagged visibilities with their channels averaged."""
         for rows in self.rows(every):
             values, weights = self._unflagged(rows)
-            values, weights = self.correlations.combine(values, weights, polarised)
+            values, weights = total_intensity(self.polarisations, values, weights)
             frequencies = self.frequencies[rows.setup if len(self._setups) > 1 else [0]]
             sums, totals, moments = (
                 np.add.reduceat(array, self._channel_edges, 2).reshape(len(values), -1, array.shape[3])
                 for array in (values * weights, weights, weights[..., :1] * frequencies[..., None])
             )
             row, band = np.nonzero((totals[..., 0] > 0) & (rows.pairs[:, :1] != rows.pairs[:, 1:]))
-            weights = totals[row, band].astype(float)
-            values = np.divide(sums[row, band], weights, np.zeros(weights.shape, complex), where=weights > 0)
-            frequency_hz, pairs = moments[row, band, 0] / weights[:, 0], rows.pairs[row]
+            total = totals[row, band].astype(float)
+            mean = sums[row, band].astype(complex) / total
+            frequency_hz, pairs = moments[row, band, 0] / total[:, 0], rows.pairs[row]
             uv, turned = rows.uv_s[row] * frequency_hz[:, None], pairs[:, 0] > pairs[:, 1]
-            swap = [0, 1, 2, 4, 3][: values.shape[1]]
-            uv[turned], values[turned], weights[turned] = (
-                -uv[turned],
-                values[turned][:, swap].conj(),
-                weights[turned][:, swap],
+            uv[turned], mean[turned] = -uv[turned], mean[turned].conj()
+            yield Visibilities(
+                source=self.source,
+                stations=self.stations,
+                time_mjd=rows.time_mjd[row],
+                uv=uv,
+                pairs=np.sort(pairs, 1),
+                band=band + rows.setup[row] * totals.shape[1],
+                frequency_hz=frequency_hz,
+                correlations=mean,
+                weights=total,
+                frame=np.zeros_like(row),
+                epoch=np.zeros_like(row),
             )
-            band, zeros = band + rows.setup[row] * totals.shape[1], np.zeros(len(row), int)
-            columns = rows.time_mjd[row], uv, np.sort(pairs, 1), band, frequency_hz, values, weights, zeros, zeros
-            yield Visibilities(self.source, self.stations, self.correlations.feeds, *columns)
 
     def _unflagged(self, rows: Rows) -> tuple[NDArray[np.complex64], NDArray[np.float32]]:
         data = self.groups.scaled(rows.data)
@@ -172,7 +179,7 @@ def open_uvfits(path: Path, wanted: Sequence[str] = (), renames: Mapping[str, st
     try:
         if (size := path.stat().st_size) > limits.FILE_BYTES:
             raise LayoutError(
-                f"it has {size / 1e9:.0f} GB, and the limit is {limits.FILE_BYTES / 1e9:.0f}. Average its channels first"
+                f"it has {size / 1e9:.0f} GB, and the limit is {limits.FILE_BYTES / 1e9:.0f}. Average it first"
             )
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")

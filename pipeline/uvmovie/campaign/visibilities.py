@@ -36,14 +36,13 @@ class Station:
 class Visibilities:
     """M rows. `pairs` (M, 2) indexes `stations`, which are sorted by name, with the lower index first.
 
-    `correlations` and `weights` are (M, P): total intensity, then for polarised runs the feeds' products
-    11, 22, 12 and 21. A weight is 1 / sigma^2, and 0 where the product is flagged. Rows of one `band`
-    and time share their gains, and `uv` is in wavelengths at the row's own frequency.
+    `correlations` and `weights` are (M, P), a column for each polarisation product; the first, and so far
+    the only one, is total intensity. A weight is 1 / sigma^2. Rows of one `band` and time share their
+    gains, and `uv` is in wavelengths at the row's own frequency.
     """
 
     source: Source
     stations: Sequence[Station]
-    feeds: str
     time_mjd: NDArray[np.float64]
     uv: NDArray[np.float64]
     pairs: NDArray[np.int64]
@@ -99,14 +98,14 @@ class Visibilities:
         return replace(self, stations=stations, pairs=index[self.pairs])
 
     def save(self, path: Path, notes: Any = None) -> None:
-        header = {"source": asdict(self.source), "stations": [asdict(s) for s in self.stations], "feeds": self.feeds}
+        header = {"source": asdict(self.source), "stations": [asdict(s) for s in self.stations]}
         with atomic(path) as scratch, h5py.File(scratch, "w") as file:
             file["header"] = json.dumps({**header, "notes": notes})
             for name in _COLUMNS:
                 file[name] = getattr(self, name)
 
 
-_COLUMNS = [field.name for field in fields(Visibilities)][3:]
+_COLUMNS = [field.name for field in fields(Visibilities)][2:]
 
 
 def load(path: Path) -> tuple[Visibilities, Any]:
@@ -115,7 +114,7 @@ def load(path: Path) -> tuple[Visibilities, Any]:
         header = json.loads(file["header"][()])
         columns = {name: file[name][()] for name in _COLUMNS}
     stations = [Station(**station) for station in header["stations"]]
-    return Visibilities(Source(**header["source"]), stations, header["feeds"], **columns), header["notes"]
+    return Visibilities(Source(**header["source"]), stations, **columns), header["notes"]
 
 
 def concatenate(parts: Sequence[Visibilities], stations: Sequence[Station] = ()) -> Visibilities:

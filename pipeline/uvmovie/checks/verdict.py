@@ -74,7 +74,8 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
             "field",
             "bad" if strained else "caution",
             "Emission reaches the edge of the field or lies beyond it. "
-            f"Set image.fov to {format_angle(2 * evidence.grid.fov_rad)} and image.pixels to {2 * evidence.grid.pixels}.",
+            f"Set image.fov to {format_angle(2 * evidence.grid.fov_rad)} "
+            f"and image.pixels to {2 * evidence.grid.pixels}.",
         )
     elif claimed and evidence.chi2_with_gains is not None and evidence.chi2_with_gains < 0.6 * chi2:
         yield uncalibrated
@@ -83,7 +84,7 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
             "misfit",
             "bad",
             f"The reduced chi-squared is {fit.chi2():.3g}. If the source changes within a frame, shorten frames; "
-            f"if the weights understate the noise, multiply noise_scale by {np.sqrt(fit.chi2(~fit.outliers)):.2g} or more.",
+            f"if the weights understate the noise, multiply noise_scale by {np.sqrt(fit.chi2()):.2g}.",
         )
     elif strained:
         yield Finding(

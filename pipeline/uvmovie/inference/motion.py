@@ -18,7 +18,6 @@ from uvops.grid import cosine_basis
 ARCHITECTURE = Architecture(latent=16, width=16, layers=3, dropout=0, smooth=True)
 PIXELS_PER_BEAM, LARGEST_SIDE = 3, 48
 RATE = 2e-2
-WEIGHT = 1
 
 
 def add_decoder(
@@ -50,9 +49,7 @@ def add_decoder(
         return frames if prior.activity is None else frames * prior.activity
 
     def log_probability(modes: Tensor) -> Tensor:
-        return (
-            -(residuals(still + draw(modes)).square().sum() + WEIGHT * (whiten @ modes.flatten(2)).square().sum()) / 2
-        )
+        return -(residuals(still + draw(modes)).square().sum() + (whiten @ modes.flatten(2)).square().sum()) / 2
 
     with torch.no_grad():
         decoder.output.weight *= 0.2

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-
 from typing import Any
 
 import numpy as np
@@ -114,7 +113,7 @@ class Problem:
     @cached_property
     def image_noise(self) -> Array:
         """(T,): the error of a point source's flux in each frame, if the gains were known."""
-        return np.bincount(self.frame, 1 / np.maximum(self.sigma, np.median(self.sigma)) ** 2) ** -0.5
+        return np.bincount(self.frame, 1 / np.maximum(self.sigma, np.median(self.sigma)) ** 2).astype(float) ** -0.5
 
     def operator(self, pixels: int) -> FourierOperator:
         if pixels not in self._operators:

@@ -15,7 +15,6 @@ from uvmovie.presets import Recipe
 
 # A sharp still makes motion cheap to draw, so the optimum asks for ever more detail, and ends in specks.
 STILL_GROWTH = 0.5
-CAL, UNCAL = 1.5, -0.5
 GRAVE_SYSTEMATIC = 0.018
 
 
@@ -55,36 +54,33 @@ def fit_round(
     recovered, rehearsed = posterior.rehearse(estimate.white, *posterior.draw(), recipe.rehearsal_steps)
     likelihood, images = problem.likelihood(pixels, calibration, floor), estimate.fields[0].exp()
     calibration = recalibrate(problem, calibration, likelihood, images, None if floor else rehearsed)
-    if problem.zero_spacing is None and problem.flux is None:
+    image = mean_image(estimate)
+    if problem.zero_spacing is None and problem.flux is None and not floor:
         noise = float((problem.image_noise**-2).sum() ** -0.5)
-        empty = emptiness(mean_image(estimate), estimate.prior.beam_pixels, 4 * noise)
-        calibration = replace(calibration, emptiness=None if floor else problem.tensor(empty))
+        empty = emptiness(image, estimate.prior.beam_pixels, 4 * noise)
+        calibration = replace(calibration, emptiness=problem.tensor(empty))
     # Systematic errors repeat from night to night, so they pass for detail in the still: the larger they are,
     # the less is its spectrum learned and the softer are its ridges.
     doubt = min(1.0, calibration.systematic / GRAVE_SYSTEMATIC) ** 4
     learned = learn_spectra(estimate, recovered, 30 * doubt)
-    image = mean_image(estimate)
     # A core is a speck by nature, and has no ridge to follow.
     core = has_core(image, problem.beams)
-    estimate = estimate.rescaled(learned if core else replace(learned, still=learned.still.capped(STILL_GROWTH)))
+    prior = learned if core else replace(learned, still=learned.still.capped(STILL_GROWTH))
+    estimate = estimate.rescaled(prior)
     if index == recipe.rounds - 1:
         return estimate, calibration
-    prior = with_fitted_envelope(estimate.prior, image)
+
+    prior = with_fitted_envelope(prior, image)
     if prior.frames > 2:
-        change = estimate.fields[0].numpy(force=True)
-        prior = replace(
-            prior,
-            activity=prior.tensor(
-                activity(
-                    change, image, prior.beam_pixels, taste.activity * (0.7 if problem.calibrated and not core else 1)
-                )
-            ),
-        )
-    if not floor and (prior.ridge is not None or not core):
-        if prior.ridge is None:
-            # Free gains can mimic sharpness too.
-            power = taste.ridge_power - doubt + (CAL if problem.calibrated else UNCAL)
-            prior = replace(prior, ridge=_ridge_spectrum(learned.still, power), unguided=learned.still)
+        # Heavy tails also hold frames in place, which calibrated phases do unaided.
+        strength = taste.activity * (0.7 if problem.calibrated and not core else 1)
+        busy = activity(estimate.fields[0].numpy(force=True), image, prior.beam_pixels, strength)
+        prior = replace(prior, activity=prior.tensor(busy))
+    if prior.ridge is None and not floor and not core:
+        # Free gains can mimic sharpness too.
+        power = taste.ridge_power - 2 * doubt + (1.5 if problem.calibrated else -0.5)
+        prior = replace(prior, ridge=_ridge_spectrum(learned.still, power), unguided=learned.still)
+    if prior.ridge is not None:
         prior = replace(prior, ridge_filter=RidgeFilter(image, prior.beam_pixels, taste.ridge_beams))
     return estimate.under(prior), calibration
 

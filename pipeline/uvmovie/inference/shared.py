@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -32,12 +33,7 @@ class SharedFit:
         self.generator.train()
         for step in range(self.done, until or self.steps):
             batch = batches[int(torch.randint(len(batches), ()))]
-            elbo = elbo_proxy(
-                self.generator,
-                self.latents,
-                lambda x, s=step, b=batch: log_likelihood(s, b, x),
-                batch=batch,  # type: ignore[misc]
-            )
+            elbo = elbo_proxy(self.generator, self.latents, partial(log_likelihood, step, batch), batch=batch)
             self._adam.step(-elbo, falling_rate(step, self.steps, self.rate))
             self.done, self.elbo = step + 1, elbo.item()
 

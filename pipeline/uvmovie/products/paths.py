@@ -9,7 +9,7 @@ from uvmovie.products.moviefile import Beam
 from uvmovie.products.sampling import Array, blur, place_of, sample
 from uvops.grid import Grid
 
-FAINTEST = 1e-3
+FAINTEST, PATTERN_FRAMES = 1e-3, 5
 
 
 @dataclass(frozen=True)
@@ -45,39 +45,38 @@ def find_ridge(image: Array, grid: Grid, resolution_rad: float) -> Track:
     turns = np.exp(1j * np.linspace(0, 2 * np.pi, 180, endpoint=False))
     arcs = sample(smooth, grid, core + np.outer(radii, turns))
     heading = turns[(radii @ (arcs - np.median(arcs, 1, keepdims=True))).argmax()]
-    headings = []
+    headings: list[complex] = []
     for arc in arcs:
         ahead = arc * ((turns / heading).real > 0.8)
         if len(headings) > 2 and ahead.max() < FAINTEST * smooth.max():
             break
         heading = np.exp(1j * np.angle(heading + 0.5 * (ahead**2 @ turns) / ((ahead**2).sum() + 1e-60)))
         headings.append(heading)
-    headings = np.convolve(np.pad(headings or [heading], 6, "edge"), np.hanning(13), "valid")
-    corners = np.r_[core, core + np.resize(np.r_[radii, resolution_rad], len(headings)) * headings / np.abs(headings)]
+    even = np.convolve(np.pad(headings or [heading], 6, "edge"), np.hanning(13), "valid")
+    corners = np.r_[core, core + np.resize(np.r_[radii, resolution_rad], len(even)) * even / np.abs(even)]
     return Track.through(corners, grid, 0.3 * resolution_rad, 0.25)
 
 
 def pattern_speed(profiles: Array, times: Array, step: float, periodic: bool) -> float | None:
-    """The speed, in `step`s for each unit of time, that best carries each frame's departure from the mean onto the next."""
+    """The speed, in `step`s for each unit of time, at which one steady and one travelling pattern best
+    explain the profiles. Real patterns do not last, so each run of a few frames has its own."""
     if len(times) < 3:
         return None
-    size, gaps = profiles.shape[1], np.diff(times)
-    length, usual = size * (1 if periodic else 2), np.median(gaps)
-    spectra = np.fft.rfft(profiles - profiles.mean(0), length)[:, 1:]
+    size, usual = profiles.shape[1], np.median(np.diff(times))
+    length, count = size * (1 if periodic else 2), min(len(times), PATTERN_FRAMES)
+    spectra = np.fft.rfft(profiles, length)[:, 1 : min(length // 6, 48) + 1]
     waves = 2j * np.pi * np.arange(1, spectra.shape[1] + 1) / length
-    # Long gaps say nothing of speed. Two steps apart are used too: frames side by side share their errors.
-    pairs = [
-        (lag, k) for lag in (1, 2) for k in range(len(times) - lag) if times[k + lag] - times[k] <= 3 * lag * usual
-    ]
-    lags, starts = np.array(pairs).T
-    cross, spans = spectra[starts + lags] * spectra[starts].conj(), (times[starts + lags] - times[starts]) / usual
-    spans, group = np.unique(spans.round(2), return_inverse=True)
-    pooled = np.zeros((len(spans), cross.shape[1]), complex)
-    np.add.at(pooled, group, cross)
+    runs = np.unique(np.linspace(0, len(times) - count, 40).round().astype(int))[:, None] + np.arange(count)
+    seen, elapsed = spectra[runs] - spectra[runs].mean(1, keepdims=True), (times[runs] - times[runs[:, :1]]) / usual
+
+    def explained(speed: float) -> float:
+        travelling = np.exp(-waves * speed * elapsed[..., None])
+        travelling -= travelling.mean(1, keepdims=True)
+        return (np.abs((seen * travelling.conj()).sum(1)) ** 2 / ((np.abs(travelling) ** 2).sum(1) + 1e-9)).sum()
+
     best = 0.0
-    for reach in (size / 4, size / 80, size / 1600):
-        trials = best + np.linspace(-reach, reach, 41)
-        best = trials[np.argmax([(pooled * np.exp(waves * spans[:, None] * trial)).real.sum() for trial in trials])]
+    for reach in (size / 3, size / 60, size / 1200):
+        best = max(best + np.linspace(-reach, reach, 40), key=explained)
     return float(best * step / usual)
 
 

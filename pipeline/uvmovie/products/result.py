@@ -72,7 +72,8 @@ class Result:
         return name in self._names
 
     def __repr__(self) -> str:
-        return f"<{self.source}: {len(self)} frames of {self.grid.pixels} pixels across {units.format_angle(self.grid.fov_rad)}>"
+        field = units.format_angle(self.grid.fov_rad)
+        return f"<{self.source}: {len(self)} frames of {self.grid.pixels} pixels across {field}>"
 
     def _repr_html_(self) -> str:
         from uvmovie.products.player import notebook_html

@@ -17,16 +17,6 @@ from uvmovie.products.style import Layer, Style, date_label, make_layer
 from uvmovie.storage import atomic, remove_stale
 
 PANEL_WIDTH, HEIGHT, SKY, LEFT, TOP, DPI = 672, 560, 480, 80, 16, 112
-FITS_LAYERS = {
-    "I": "I",
-    "Q": "Q",
-    "U": "U",
-    "V": "V",
-    "I_std": "I_STD",
-    "Q_std": "Q_STD",
-    "U_std": "U_STD",
-    "V_std": "V_STD",
-}
 
 
 class Canvas:
@@ -117,7 +107,7 @@ def write_pictures(result: Result, style: Style, report: Callable[[float], None]
     """frames/, dirty/ and, unless the caller makes its own, movie.mp4."""
     out, numbers = result.path.parent, range(len(result))
     for folder, stem, name, layers, unit in (
-        (out / "frames", "frame", "I", FITS_LAYERS, "JY/PIXEL"),
+        (out / "frames", "frame", "I", {"I": "I", "I_std": "I_STD"}, "JY/PIXEL"),
         (out / "dirty", "dirty", "dirty", {"dirty": "I", "dirty_beam": "BEAM"}, "JY/BEAM"),
     ):
         pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, folder, stem)

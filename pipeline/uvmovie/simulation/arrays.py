@@ -53,7 +53,7 @@ class Array:
     source: Source
     flux_jy: float
 
-    def coverage(self, days: NDArray[np.float64], scan_interval_days: float = SCAN_INTERVAL_DAYS) -> Visibilities:
+    def coverage(self, days: NDArray[np.number], scan_interval_days: float = SCAN_INTERVAL_DAYS) -> Visibilities:
         """One epoch after each of these days, with empty visibilities."""
         return concatenate([self._night(FIRST_MJD + day, k, scan_interval_days) for k, day in enumerate(days)])
 
@@ -73,7 +73,6 @@ class Array:
         return Visibilities(
             source,
             [Station(name, position.tolist()) for name, position in zip(names, positions, strict=True)],
-            "circular",
             times[instant],
             uv * self.frequency_hz / LIGHT_M_PER_S,
             pairs,

@@ -112,7 +112,7 @@ def write_campaign(
         write_uvfits(out / names[-1], data.select(track == number), "Simulated by uvmovie")
     remove_stale(out, r"epoch\d{4}\.uvfits", names)
     unit, size = angle_unit(grid.fov_rad)
-    manifest = {
+    manifest: dict[str, Any] = {
         "files": ["epoch*.uvfits"],
         "calibration": "uncalibrated" if uncalibrated else "calibrated",
         "frames": frames,

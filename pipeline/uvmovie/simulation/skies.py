@@ -1,4 +1,4 @@
-"""Built-in movies. Each takes places (north + i east, in beams), the campaign's progress from 0 to 1, and a generator."""
+"""Built-in movies. Each takes places (north + i east, in beams), times from 0 to 1, and a random generator."""
 
 from collections.abc import Callable
 

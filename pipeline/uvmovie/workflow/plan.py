@@ -21,7 +21,7 @@ from uvmovie.workflow.folder import claim
 
 # Raise a stage's number when its results change, and it and all that follows it run again.
 VERSIONS = {"survey": 1, "ingest": 1, "operators": 1, "fit": 1, "combine": 1, "report": 1}
-INGEST_KEYS = {"source", "calibration", "frames", "noise_scale", "averaging", "station_names", "flags", "stokes"}
+INGEST_KEYS = {"source", "calibration", "frames", "noise_scale", "averaging", "station_names", "flags"}
 REPORT_KEYS = {"name", "credit", "path"}
 SGRA_SETTINGS = {
     "scattering": ("sgra", "the source is Sgr A*, which is seen through interstellar scattering"),
@@ -105,8 +105,7 @@ class Plan:
 
     @property
     def member_files(self) -> list[str]:
-        members = PRESETS[self.request.preset].members if self.manifest.method == "decoder" else 1
-        return [self.member_file(k) for k in range(members)]
+        return [self.member_file(k) for k in range(PRESETS[self.request.preset].members)]
 
     @property
     def movie_key(self) -> str:
@@ -150,11 +149,6 @@ def make_plan(request: Request, out: Path) -> Plan:
     surveys = {path: (known | fresh)[key] for path, key in keys.items()}
     check_one_campaign(surveys, bool(manifest.source))
     _check_stations(manifest, surveys, request.origin)
-    if manifest.method == "equivariant" and (manifest.calibration != "calibrated" or manifest.stokes != "I"):
-        raise InputError(
-            f"{request.origin}: method: equivariant learns from dirty images of total intensity, which unknown station "
-            "phases destroy. Give calibrated data with calibration: calibrated and stokes: I, or leave out method."
-        )
     choices = {}
     if is_sgra(next(iter(surveys.values()))):
         choices = {key: choice for key, choice in SGRA_SETTINGS.items() if key not in manifest.model_fields_set}
