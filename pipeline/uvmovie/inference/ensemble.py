@@ -84,21 +84,34 @@ class Ensemble:
         b = shifted(b, best_shift(a, b)) if self._free else b
         return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()))
 
-    def _frames(self, member: int, draw: int) -> Frames:
-        log_frames = self.fits[member].load(draw)
-        if not self._free:
-            return render(log_frames, self.pixels)
-        frames = np.exp(log_frames)
-        # Station phases leave each frame's place open. The prior holds the bulk still; a core is a better anchor.
+    def _places(self, frames: Frames) -> NDArray[np.float64]:
+        """The shifts (T, 2) in pixels that bring a movie onto the best member's.
+
+        Station phases leave each frame's place open. The prior holds the bulk still; a core is a better anchor.
+        """
         shifts = register(frames) if self._has_core else np.zeros((len(frames), 2))
         centred = np.mean([shifted(frame, shift) for frame, shift in zip(frames, shifts, strict=True)], 0)
-        return render(log_frames, self.pixels, (shifts + best_shift(self._reference, centred)) / len(self._reference))
+        return shifts + best_shift(self._reference, centred)
+
+    def _render(self, log_frames: Frames, shifts: NDArray[np.float64]) -> Frames:
+        return render(log_frames, self.pixels, shifts / len(self._reference))
 
     def mean(self, group: int = 0) -> Frames:
-        total = self._frames(self.groups[group][0], 0)
-        for member in self.groups[group][1:]:
-            total += self._frames(member, 0)
-        return total / np.float32(len(self.groups[group]))
+        """Members that put a frame in slightly different places are laid on one another, at the mean of those places."""
+        members = [self.fits[k] for k in self.groups[group]]
+        if not self._free:
+            return sum(
+                (render(fit.load(0), self.pixels) for fit in members[1:]), render(members[0].load(0), self.pixels)
+            ) / len(members)
+        first, onto_first, places = np.exp(members[0].load(0)), [], []
+        for fit in members:
+            frames = np.exp(fit.load(0))
+            onto_first.append(np.array([best_shift(a, b) for a, b in zip(first, frames, strict=True)]))
+            places.append(self._places(frames) - onto_first[-1])
+        total = np.zeros((len(first), self.pixels, self.pixels), np.float32)
+        for fit, shifts in zip(members, onto_first, strict=True):
+            total += self._render(fit.load(0), shifts + np.mean(places, 0))
+        return total / np.float32(len(members))
 
     @property
     def sample_count(self) -> int:
@@ -108,7 +121,8 @@ class Ensemble:
         """The samples of every group, so that the spread covers each picture that the data allow."""
         for member in (k for group in self.groups for k in group):
             for draw in range(1, self.fits[member].samples + 1):
-                yield self._frames(member, draw)
+                logs = self.fits[member].load(draw)
+                yield self._render(logs, self._places(np.exp(logs))) if self._free else render(logs, self.pixels)
 
 
 class Spread:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import center_of_mass, gaussian_filter
 from torch import Tensor
 
 from uvmovie.inference.posterior import Posterior, Residuals, normal_like
@@ -21,16 +21,19 @@ STILL_FLOORS = ((0.2, 0.08, 0.04), (0.04, 0.04))
 WIDTH_FACTORS = (0.9, 1.5, 1.05, 0.7, 1.2)
 EVALUATIONS = 35
 COARSE_OVERSAMPLING = 4
-CENTRE_TOLERANCE_BEAMS = 0.1
+# How far, in beams, the source may stray from the centre. A start that is held tightly falls into wrong minima.
+LOOSELY, TIGHTLY = 0.1, 0.015
 HAZE_THRESHOLD = 0.2
 MOSTLY_COMPACT = 0.75
 
 
-def intensity_residuals(problem: Problem, pixels: int, calibration: Calibration, floor: float = 0.0) -> Residuals:
+def intensity_residuals(
+    problem: Problem, pixels: int, calibration: Calibration, floor: float = 0.0, centring: float = TIGHTLY
+) -> Residuals:
     """Residuals of log frames (1, T, N, N). Where phases leave the position free, the movie is held at the centre."""
     likelihood = problem.likelihood(pixels, calibration, floor)
     offsets = (np.indices((pixels, pixels)).reshape(2, -1) - (pixels - 1) / 2) / pixels
-    lever = problem.tensor(offsets * problem.beams / CENTRE_TOLERANCE_BEAMS)
+    lever = problem.tensor(offsets * problem.beams / centring)
     haze_price = problem.tensor(HAZE_THRESHOLD * problem.rough_flux / problem.image_noise)
 
     def residuals(fields: Tensor) -> Tensor:
@@ -84,7 +87,7 @@ def find_start(
         calibration = replace(
             calibration, extended=mean_image(best).sum() < MOSTLY_COMPACT * problem.zero_spacing.mean()
         )
-    return _refined(best, pixels), calibration, [energy for energy, _ in finalists]
+    return _refined(best, pixels, recentre=not problem.calibrated), calibration, [energy for energy, _ in finalists]
 
 
 class _Race:
@@ -118,7 +121,7 @@ class _Race:
         for stage, floor in enumerate(floors, 1):
             if stage == len(floors):
                 estimate = estimate.under(with_fitted_envelope(estimate.prior, mean_image(estimate)))
-            residuals = intensity_residuals(problem, self.pixels, self.calibration, floor * problem.rough_flux)
+            residuals = intensity_residuals(problem, self.pixels, self.calibration, floor * problem.rough_flux, LOOSELY)
             sketches = min(256, max(48, int(problem.beams**2))) if len(problem.times) == 1 else 160
             posterior = Posterior(estimate, residuals, sketches, self.generator)
             estimate = posterior.climb(EVALUATIONS)
@@ -153,10 +156,10 @@ class _Race:
         return self.descend(problem, start.under(start.prior, fields), (0.05, FLOORS[-1]))
 
 
-def _refined(estimate: Estimate, pixels: int) -> Estimate:
-    old = estimate.prior
-    spread = old.tensor(resampler(old.pixels, pixels))
-    drawn = spread @ (estimate.fields - old.mean) @ spread.T
-    mean = spread @ old.mean @ spread.T + 2 * math.log(old.pixels / pixels)
+def _refined(estimate: Estimate, pixels: int, recentre: bool) -> Estimate:
+    old, weights = estimate.prior, mean_image(estimate) ** 2
+    shift = 0.5 - (np.array(center_of_mass(weights)) + 0.5) / old.pixels if recentre else np.zeros(2)
+    down, right = (old.tensor(resampler(old.pixels, pixels, s)) for s in shift)
+    mean, fields = (down @ logs @ right.T + 2 * math.log(old.pixels / pixels) for logs in (old.mean, estimate.fields))
     prior = replace(old, mean=mean)
-    return Estimate(prior, prior.encode(mean + drawn))
+    return Estimate(prior, prior.encode(fields))
