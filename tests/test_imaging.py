@@ -116,3 +116,13 @@ def test_m87_has_its_ring(shared, tmp_path):
     assert result.provenance["fourier"] == "nufft"
     assert ((ring["diameter"].value > 38) & (ring["diameter"].value < 44)).all()
     assert 130 < ring["angle"][0].value < ring["angle"][-1].value - 5 < 180
+
+
+def test_two_writers_of_one_observation_give_one_image(shared, tmp_path):
+    settings = {"image": {"fov": "3 mas", "pixels": 96}}
+    first, second = (
+        uvmovie.run(shared / "data/writers" / name, tmp_path / name, preset="quick", settings=settings, quiet=True)
+        for name in ("aips-3c273.UVP", "smili-3c273-stokes-i.uvfits")
+    )
+    assert np.corrcoef(first.blurred().compute().ravel(), second.blurred().compute().ravel())[0, 1] > 0.999
+    np.testing.assert_allclose(first.to_ehtim().frames[0], first.read("I").ravel())

@@ -3,3 +3,5 @@
 executor: slurm
 jobs: 16
 latency-wait: 60
+# Clusters with no accounting database also need:
+#   slurm-status-command: squeue

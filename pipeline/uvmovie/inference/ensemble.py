@@ -40,15 +40,19 @@ def render(log_frames: Frames, pixels: int, shifts: NDArray[np.float64] | None =
     return frames
 
 
-def register(frames: Frames) -> NDArray[np.float64]:
-    """Shifts (T, 2) in pixels onto the median frame, in absolute differences so that a moving knot is outvoted."""
-    shifts, moved = np.zeros((len(frames), 2)), frames.copy()
+def register(frames: Frames, beam_pixels: float) -> NDArray[np.float64]:
+    """Shifts (T, 2) in pixels that hold a core still: onto the median frame, in absolute differences so that
+    a moving knot is outvoted, and within a beam of the core so that the jet has no say."""
+    shifts = np.zeros((len(frames), 2))
+    mean = gaussian_filter(frames.mean(0), 0.15 * beam_pixels)
+    lit = np.hypot(*(np.indices(mean.shape).T - np.unravel_index(mean.argmax(), mean.shape)).T) < beam_pixels
+    frames = gaussian_filter(frames, (0, 0.1 * beam_pixels, 0.1 * beam_pixels))
+    moved = frames.copy()
     for _ in range(10):
         median = np.median(moved, 0)
-        lit = median > 0.01 * median.max()
         terms = np.stack([*np.gradient(median), median])[:, lit].astype(float)
         for index, frame in enumerate(moved):
-            left = (frame * (median.max() / frame.max()) - median)[lit]
+            left = (frame * (median[lit].max() / frame[lit].max()) - median)[lit]
             weighted = terms / np.hypot(left, 0.02 * median.max())
             shifts[index] += 0.7 * np.linalg.lstsq(weighted @ terms.T, weighted @ left)[0][:2].clip(-1, 1)
             moved[index] = shifted(frames[index], shifts[index])
@@ -89,7 +93,7 @@ class Ensemble:
 
         Station phases leave each frame's place open. The prior holds the bulk still; a core is a better anchor.
         """
-        shifts = register(frames) if self._has_core else np.zeros((len(frames), 2))
+        shifts = register(frames, len(self._reference) / self._beams) if self._has_core else np.zeros((len(frames), 2))
         centred = np.mean([shifted(frame, shift) for frame, shift in zip(frames, shifts, strict=True)], 0)
         return shifts + best_shift(self._reference, centred)
 

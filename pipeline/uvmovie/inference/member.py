@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from uvmovie.inference import paper, trials
@@ -69,22 +70,28 @@ class Member:
         return intensity_residuals(self.problem, self.pixels, state.calibration, floor)
 
     def _climb(self, state: State, generator: torch.Generator) -> float:
-        """Climb once more, and return how far the movie moved, relative to itself."""
-        before = state.work.fields.exp()
+        """Climb once more, and return how far the movie moved."""
+        before = state.work
         posterior = Posterior(state.work, self._residuals(state), self.recipe.sketches, generator)
         state.work = posterior.climb(self.recipe.evaluations)
-        return float((state.work.fields.exp() - before).norm() / before.norm())
+        return self._change(before, state.work)
+
+    def _change(self, before: Estimate, after: Estimate) -> float:
+        """How far the movie moved, relative to itself, at a third of the beam."""
+        width = self.pixels / self.problem.coarse_beams / 3 / 2.355
+        old, new = (gaussian_filter(e.fields[0].exp().numpy(force=True), (0, width, width)) for e in (before, after))
+        return float(np.linalg.norm(new - old) / np.linalg.norm(old))
 
     def _start(self, state: State, generator: torch.Generator) -> None:
         state.work, state.calibration, energies = find_start(self.problem, self.recipe, self.pixels, generator)
         state.facts |= {"start_energies": energies, "changes": []}
 
     def _round(self, index: int, state: State, generator: torch.Generator) -> None:
-        before, taste = state.work.fields.exp(), TASTES[self._index % len(TASTES)]
+        before, taste = state.work, TASTES[self._index % len(TASTES)]
         state.work, state.calibration = fit_round(
             self.problem, state.work, state.calibration, index, self.recipe, taste, generator
         )
-        state.facts["changes"].append(float((state.work.fields.exp() - before).norm() / before.norm()))
+        state.facts["changes"].append(self._change(before, state.work))
 
     def _decoder(self, state: State, generator: torch.Generator) -> None:
         estimate: Estimate = state.work

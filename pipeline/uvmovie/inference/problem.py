@@ -17,7 +17,7 @@ from uvops.likelihood import GainPrior, VisibilityLikelihood
 Array = NDArray[np.float64]
 Labels = NDArray[np.int64]
 
-USUAL_GAIN_ERROR = 0.1
+USUAL_GAIN_ERROR, SELF_CALIBRATED_ERROR = 0.1, 0.02
 # A station that is worse than usual errs one way, and for hours, so its many gains say far less than their number.
 DISTRUST = 4.0
 # Stations with a partner on their site measure the total flux whatever the picture, and are calibrated on it.
@@ -133,11 +133,9 @@ class Problem:
     def gain_prior(self, measured: Tensor) -> GainPrior:
         """From each station's measured scatter. Offsets trade against the picture, so they are never measured."""
         paired = np.isin(np.arange(len(measured)), self.pairs[self.intra_site])
-        excess = (DISTRUST * (measured - USUAL_GAIN_ERROR)).clamp(0, 1)
-        offset, scatter = (
-            self.tensor(np.where(paired, PAIRED_OFFSET, USUAL_GAIN_ERROR)) + excess,
-            USUAL_GAIN_ERROR + excess,
-        )
+        usual = SELF_CALIBRATED_ERROR if self.self_calibrated and not paired.any() else USUAL_GAIN_ERROR
+        excess = (DISTRUST * (measured - usual)).clamp(0, 1)
+        offset, scatter = self.tensor(np.where(paired, PAIRED_OFFSET, usual)) + excess, usual + excess
         given = self.tensor(self.gain_priors)
         return GainPrior(torch.where(given.isnan(), offset, given), torch.where(given.isnan(), scatter, given))
 
@@ -166,6 +164,17 @@ class Problem:
         same = (np.diff(self.pairs[order], axis=0) == 0).all(1) & (np.diff(self.track[order]) == 0)
         products = (self.vis[order][1:] * self.vis[order][:-1].conj())[same & ~self.intra_site[order][1:]]
         return float(products.real.sum() / np.abs(products).sum()) if len(products) else 1.0
+
+    @property
+    def self_calibrated(self) -> bool:
+        """Phases hold from scan to scan only in data that someone has already fitted gains to."""
+        return self.phase_coherence > 0.8
+
+    @property
+    def coarse_beams(self) -> float:
+        """The field's width in beams, along the direction in which the array sees least."""
+        moments = np.linalg.eigvalsh(self.uv.T @ self.uv)
+        return self.beams * float(np.clip(1.5 * np.sqrt(abs(moments[0]) / moments[1]), 0.2, 1))
 
     def as_one_frame(self) -> "Problem":
         """The same data, or as many whole cells as one picture needs, for a source that does not change."""

@@ -23,7 +23,7 @@ EVALUATIONS = 35
 COARSE_OVERSAMPLING = 4
 # How far, in beams, the source may stray from the centre. A start that is held tightly falls into wrong minima.
 LOOSELY, TIGHTLY = 0.1, 0.015
-HAZE_THRESHOLD = 0.2
+HAZE_THRESHOLD = 0.3
 MOSTLY_COMPACT = 0.75
 
 
@@ -137,8 +137,8 @@ class _Race:
         scatter = torch.where(scatter > 1.5 * scatter.median(), scatter, 0)
         self.calibration = replace(self.calibration, gain_prior=frozen.gain_prior(scatter))
         yield self.descend(frozen, pilot, STILL_FLOORS[0][1:])
-        if self.problem.phase_coherence > 0.8:
-            # Such data were self-calibrated before, and their phases are the best hint there is.
+        if self.problem.self_calibrated:
+            # The phases that someone has fitted are the best hint there is.
             trusting = replace(frozen, calibrated=True)
             hinted = self.descend(trusting, self.begin(frozen, self.dirty_envelope(), 0.1), FLOORS)[1]
             yield self.descend(frozen, hinted, STILL_FLOORS[0][-1:])

@@ -33,7 +33,9 @@ def combine(plan: Plan, report: Report) -> None:
     torch.set_num_threads(1)
     data, grid, choices = load_campaign(plan)
     problem, paths = pose(data, grid, plan.manifest), [plan.at(name) for name in plan.member_files]
-    ensemble = Ensemble([_open_member(path) for path in paths], grid.pixels, problem.beams, not problem.calibrated)
+    ensemble = Ensemble(
+        [_open_member(path) for path in paths], grid.pixels, problem.coarse_beams, not problem.calibrated
+    )
     movie, kept = ensemble.mean(), [ensemble.fits[k].facts for k in ensemble.groups[0]]
     calibration = _pooled_calibration(problem, [paths[k] for k in ensemble.groups[0]], kept)
     observed, provenance = Observed(data, problem, calibration, movie), _provenance(plan, kept[0])
