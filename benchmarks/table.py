@@ -30,29 +30,21 @@ def fresh(folder: Path) -> Path:
     return folder
 
 
-def speed(out: Path, cases: list[str], every: int) -> None:
-    head("case", "ehtim (s)", "quick (s)", "share", "quick PSNR", "default (s)", "share", "two cores (s)", "speed-up")
+def speed(out: Path, cases: list[str], every: int, default_cases: list[str]) -> None:
+    head("case", "preset", "cores", "seconds", "ehtim (s)", "share", "PSNR", "peak (MB)")
     for case in (case for case in cases if case in FASTER_BUILD):
         peer = timed(
             SHARED / "bench/peer_ehtim.py", SHARED / "bench" / case, out / "peer.h5", "--every", every, cores=1
         )
         theirs = float(peer.output.split()[-1]) * FASTER_BUILD[case]
-        quick = run(manifest(case), fresh(out / f"{case}-quick"), "quick", cores=1).seconds
-        one, two = (run(manifest(case), fresh(out / f"{case}-{k}"), seed=k, cores=k + 1).seconds for k in (0, 1))
-        row(
-            case,
-            theirs,
-            quick,
-            quick / theirs,
-            score(case, out / f"{case}-quick")["psnr"],
-            one,
-            one / theirs,
-            two,
-            one / two,
-        )
+        for preset, cores in [("quick", 1), *[("default", 1), ("default", 2)] * (case in default_cases)]:
+            folder = fresh(out / f"{case}-{'quick' if preset == 'quick' else cores - 1}")
+            cost = run(manifest(case), folder, preset, seed=cores - 1, cores=cores)
+            psnr = score(case, folder)["psnr"]
+            row(case, preset, cores, cost.seconds, theirs, cost.seconds / theirs, psnr, round(cost.peak_mb))
         if case == "ring":
-            m87 = run([SHARED / "data/m87-2017/campaign.yaml"], fresh(out / "m87-quick"), "quick", cores=1).seconds
-            row("M87, against ring", theirs, m87, m87 / theirs, *[""] * 5)
+            cost = run([SHARED / "data/m87-2017/campaign.yaml"], fresh(out / "m87-quick"), "quick", cores=1)
+            row("M87, against ring", "quick", 1, cost.seconds, theirs, cost.seconds / theirs, "", round(cost.peak_mb))
 
 
 def quality(out: Path, cases: list[str], seeds: int) -> None:
@@ -73,10 +65,13 @@ if __name__ == "__main__":
     parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--every", type=int, default=6, help="ehtim images each this-many-th epoch, and is scaled up")
+    parser.add_argument(
+        "--time-default", nargs="*", default=CASES, help="the cases on which `speed` times the default preset"
+    )
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     if "speed" in args.parts:
-        speed(args.out, args.cases, args.every)
+        speed(args.out, args.cases, args.every, args.time_default)
     if "quality" in args.parts:
         quality(args.out, args.cases, args.seeds)
     if "ablation" in args.parts:

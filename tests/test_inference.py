@@ -13,7 +13,7 @@ from uvmovie.inference.optimise import Adam, conjugate_gradients, lbfgs
 from uvmovie.inference.posterior import Posterior, learn_spectra
 from uvmovie.inference.prior import Estimate, FieldPrior
 from uvmovie.inference.structure import RidgeFilter
-from uvmovie.inference.trials import draw_sample
+from uvmovie.inference.trials import draw_sample, has_jump
 from uvmovie.presets import PRESETS
 
 
@@ -132,3 +132,11 @@ def test_different_pictures_are_kept_apart_and_poor_fits_dropped():
     for sample in ensemble.samples():
         spread.add(sample)
     assert spread.std().max() > 0.3
+
+
+def test_a_jump_is_told_from_a_moving_spot():
+    y, x = np.indices((48, 48)) - 23.5
+    ring = np.exp(-((np.hypot(x, y) - 6) ** 2) / 3)
+    orbit = [ring + 3 * np.exp(-((x - 6 * np.cos(a)) ** 2 + (y - 6 * np.sin(a)) ** 2) / 4) for a in range(5)]
+    assert not has_jump(np.array(orbit))
+    assert has_jump(np.array([*orbit, np.roll(ring, 14, 0)]))

@@ -41,6 +41,7 @@ class Evidence:
     chi2_with_gains: float | None
     systematic: float | None
     pictures: int
+    jumps: bool
     last_change: float
     variability_sigma: float | None
     motion_fixed: float | None
@@ -136,6 +137,9 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
             f"Independent starts reached {evidence.pictures} different pictures that fit about equally well. "
             "The movie is one of them, the report shows each, and the error bars span them all.",
         )
+    if evidence.jumps:
+        text = "The source jumps between frames, but these data do not fix its position. Try another --seed."
+        yield Finding("jumps", "caution", text)
     if fit.chi2() < TOO_GOOD_CHI2:
         yield Finding(
             "overfit",

@@ -64,12 +64,13 @@ class Ensemble:
 
     def __init__(self, fits: Sequence[Fit], pixels: int, beams: float, free_position: bool) -> None:
         self.fits, self.pixels, self._beams, self._free = fits, pixels, beams, free_position
-        order = sorted(range(len(fits)), key=lambda k: fits[k].facts.get("cost", 0))
+        steady = [k for k, fit in enumerate(fits) if not fit.facts.get("jumps")] or range(len(fits))
+        order = sorted(steady, key=lambda k: fits[k].facts.get("cost", 0))
         best = fits[order[0]].facts
         self._reference = np.exp(fits[order[0]].load(0)).mean(0)
         self._has_core = has_core(self._reference, beams)
         self.groups: list[list[int]] = [order[:1]]
-        self.rejected: list[int] = []
+        self.rejected = [k for k in range(len(fits)) if k not in order]
         for k in order[1:]:
             home = next((group for group in self.groups if self.likeness(group[0], k) > SAME_PICTURE), None)
             worse = fits[k].facts["cost"] - best["cost"] > 50 + 0.4 * best["complexity"]

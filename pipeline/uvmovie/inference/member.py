@@ -114,6 +114,9 @@ class Member:
         cost += (likelihood.freedom() * likelihood.sigma.log()).sum() * 2
         if likelihood.solver is not None:
             cost += 2 * likelihood.solver.network.cells * state.calibration.gain_prior.scatter.log().sum()
+        state.facts["jumps"] = not self.problem.calibrated and trials.has_jump(
+            state.work.fields[0].exp().numpy(force=True)
+        )
         state.facts["cost"] = float(cost)
 
     def _test(self, state: State, generator: torch.Generator) -> None:

@@ -24,6 +24,7 @@ COARSE_OVERSAMPLING = 4
 # How far, in beams, the source may stray from the centre. A start that is held tightly falls into wrong minima.
 LOOSELY, TIGHTLY = 0.1, 0.015
 HAZE_THRESHOLD = 0.3
+SPRAWL_PRICE = 5.0
 MOSTLY_COMPACT = 0.75
 
 
@@ -125,7 +126,10 @@ class _Race:
             sketches = min(256, max(48, int(problem.beams**2))) if len(problem.times) == 1 else 160
             posterior = Posterior(estimate, residuals, sketches, self.generator)
             estimate = posterior.climb(EVALUATIONS)
-        return float(posterior.energy(estimate.white)), estimate
+        # The envelope follows the picture, so the energy alone would let a start sprawl for nothing.
+        soft = gaussian_filter(mean_image(estimate), 0.3 * estimate.prior.beam_pixels)
+        lit_beams = soft.sum() ** 2 / (soft**2).sum() / estimate.prior.beam_pixels**2
+        return float(posterior.energy(estimate.white) + SPRAWL_PRICE * lit_beams), estimate
 
     def stills(self, count: int) -> Iterator[tuple[float, Estimate]]:
         """Fits of one picture to all the data, each from another random start."""

@@ -12,8 +12,9 @@ from uvmovie.inference.prior import Estimate
 from uvmovie.inference.problem import Calibration, Problem
 from uvmovie.inference.start import intensity_residuals
 from uvmovie.presets import Recipe
+from uvops.shifts import best_shift, shifted
 
-HELD_OUT = 0.1
+HELD_OUT, JUMP = 0.1, 0.5
 
 
 def draw_sample(estimate: Estimate, residuals: Residuals, recipe: Recipe, generator: torch.Generator) -> Tensor:
@@ -64,3 +65,15 @@ def variability_sigma(
         still = Posterior(still, residuals, recipe.sketches, generator).climb(recipe.evaluations // 2)
     gain = float(residuals(still.fields).square().sum() - residuals(estimate.fields).square().sum())
     return float(np.clip(-ndtri(gammaincc(freedom / 2, max(gain, 0) / 2)), 0, 35))
+
+
+def has_jump(frames: np.ndarray) -> bool:
+    """Whether some frame is far more like the middle one once it is shifted.
+
+    Without phases, a still with two copies of the source lets frames jump between them at no cost in fit.
+    """
+    middle = frames[len(frames) // 2]
+    gains = [
+        ((shifted(frame, best_shift(middle, frame)) - frame) * middle).sum() / np.linalg.norm(frame) for frame in frames
+    ]
+    return bool(max(gains) > JUMP * np.linalg.norm(middle))

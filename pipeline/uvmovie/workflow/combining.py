@@ -57,6 +57,7 @@ def combine(plan: Plan, report: Report) -> None:
             chi2_with_gains=observed.chi2_with_gains() if problem.calibrated else None,
             systematic=calibration.systematic if problem.systematic is None else None,
             pictures=len(ensemble.groups),
+            jumps=any(facts.get("jumps") for facts in kept),
             last_change=max((facts["changes"] or [0])[-1] for facts in kept) if ensemble.sample_count else 0,
             variability_sigma=sigma,
             motion_fixed=motion_fixed,
