@@ -27,7 +27,7 @@ PRESETS = {
     recipe.name: recipe
     for recipe in (
         Recipe(
-            "quick", 1, 3, rounds=4, evaluations=30, rehearsal_steps=10, sketches=192, oversampling=7, decoder_steps=25
+            "quick", 1, 3, rounds=4, evaluations=25, rehearsal_steps=8, sketches=128, oversampling=7, decoder_steps=20
         ),
         Recipe(
             "default", 4, 12, rounds=11, evaluations=70, rehearsal_steps=35, sketches=384, decoder_steps=200, samples=3
