@@ -102,7 +102,7 @@ class Ensemble:
         return render(log_frames, self.pixels, shifts / len(self._reference))
 
     def mean(self, group: int = 0) -> Frames:
-        """Members that put a frame in slightly different places are laid on one another, at the mean of those places."""
+        """Members that place a frame differently are laid on one another, at the mean of their places."""
         members = [self.fits[k] for k in self.groups[group]]
         if not self._free:
             return sum(
