@@ -104,16 +104,16 @@ class Ensemble:
     def mean(self, group: int = 0) -> Frames:
         """Members that place a frame differently are laid on one another, at the mean of their places."""
         members = [self.fits[k] for k in self.groups[group]]
+        total = np.zeros((len(members[0].load(0)), self.pixels, self.pixels), np.float32)
         if not self._free:
-            return sum(
-                (render(fit.load(0), self.pixels) for fit in members[1:]), render(members[0].load(0), self.pixels)
-            ) / len(members)
+            for fit in members:
+                total += render(fit.load(0), self.pixels)
+            return total / np.float32(len(members))
         first, onto_first, places = np.exp(members[0].load(0)), [], []
         for fit in members:
             frames = np.exp(fit.load(0))
             onto_first.append(np.array([best_shift(a, b) for a, b in zip(first, frames, strict=True)]))
             places.append(self._places(frames) - onto_first[-1])
-        total = np.zeros((len(first), self.pixels, self.pixels), np.float32)
         for fit, shifts in zip(members, onto_first, strict=True):
             total += self._render(fit.load(0), shifts + np.mean(places, 0))
         return total / np.float32(len(members))
