@@ -9,7 +9,7 @@ import numpy as np
 
 from uvmovie.products import paths
 from uvmovie.products import ring as rings
-from uvmovie.products.sampling import Array
+from uvmovie.products.sampling import Array, blur
 from uvmovie.units import ANGLE
 
 if TYPE_CHECKING:
@@ -49,6 +49,11 @@ class Measurements:
         assert self.ring is not None
         return np.degrees(rings.ANGLES), rings.unwrap(self.ring, frames, self.result.grid)
 
+    def _trusted_profiles(self, frames: Array) -> tuple[Array, Array]:
+        """In a wide field, bumps finer than the beam would pass for knots."""
+        result = self.result
+        return self.spacetime(blur(frames, result.grid, result.beam) if result.is_wide else frames)
+
     def _numbers(self, frames: Array) -> dict[str, Any]:
         grid, times = self.result.grid, self.result.times_mjd
         numbers: dict[str, Any] = {"flux_jy": frames.sum((1, 2), dtype=float)}
@@ -66,7 +71,7 @@ class Measurements:
         if speed is not None:
             numbers["rotation_deg_per_day"] = speed
         if self.track is not None:
-            distance, profiles = self.spacetime(frames)
+            distance, profiles = self._trusted_profiles(frames)
             relative = profiles / (profiles.mean(0) + 0.01 * profiles.max())
             speed = paths.pattern_speed(relative, times, distance[1], periodic=False)
             numbers |= {} if speed is None else {"speed_mas_per_year": speed / MAS * DAYS_PER_YEAR}
@@ -95,7 +100,7 @@ class Measurements:
     def knots(self) -> list[paths.Knot]:
         if "speed_mas_per_year" not in self.numbers:
             return []
-        distance, profiles = self.spacetime(self.frames)
+        distance, profiles = self._trusted_profiles(self.frames)
         speed = self.numbers["speed_mas_per_year"]["value"] * MAS / DAYS_PER_YEAR
         return paths.follow_knots(profiles, self.result.times_mjd, distance, self.result.resolution_rad, speed)
 

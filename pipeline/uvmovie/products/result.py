@@ -65,6 +65,11 @@ class Result:
         self.beam = Beam(*map(float, self._attributes.get("beam", [10 * self.grid.pixel_rad] * 2 + [0])))
         self.resolution_rad = float(np.sqrt(self.beam.major_rad * self.beam.minor_rad))
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the field spans so many beams that it is read restored with the beam, as a CLEAN image is."""
+        return self.grid.fov_rad > 10 * self.resolution_rad
+
     def __len__(self) -> int:
         return len(self.times_mjd)
 

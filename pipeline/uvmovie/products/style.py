@@ -24,7 +24,7 @@ BOLTZMANN = 1.380649e-23
 @dataclass(frozen=True)
 class Style:
     """`beam` is auto, none, fitted (the array's) or a FWHM. Auto shows a bright core with a faint jet
-    restored with the fitted beam, on a log stretch with contours, and anything else sharp and linear."""
+    on a log stretch with contours (restored, in a wide field), and anything else sharp and linear."""
 
     cmap: str = "afmhot"
     stretch: str = "auto"
@@ -57,9 +57,10 @@ class Layer:
 
 
 def has_faint_emission(result: "Result", mean_image: Array) -> bool:
-    """Whether a linear stretch would hide much of the flux, at the array's resolution or at the movie's own."""
-    resolved = result.grid.fov_rad > 10 * result.resolution_rad
-    return bool(resolved and mean_image[mean_image < 0.03 * mean_image.max()].sum() > 0.08 * mean_image.sum())
+    """Whether a linear stretch would hide much of the flux, as beside a bright core."""
+    bright_beams = (mean_image > mean_image.max() / 2).sum() * (result.grid.pixel_rad / result.resolution_rad) ** 2
+    hidden = mean_image[mean_image < 0.03 * mean_image.max()].sum() / mean_image.sum()
+    return bool(hidden > 0.08 if result.is_wide else hidden > 0.25 and bright_beams < 0.2)
 
 
 def make_layer(result: "Result", name: str, style: Style, frames: Array | None = None) -> Layer:
@@ -70,7 +71,7 @@ def make_layer(result: "Result", name: str, style: Style, frames: Array | None =
         norm = colors.Normalize(frames.min() * scale, frames.max() * scale)
         return Layer(frames * scale, f"dirty image ({unit} / beam)", cmap, norm, result.beam)
     faint, beam = has_faint_emission(result, (frames if name == "I" else result.read("I")).mean(0)), result.beam
-    choice = ("fitted" if faint else "none") if str(style.beam) == "auto" else str(style.beam)
+    choice = ("fitted" if faint and result.is_wide else "none") if str(style.beam) == "auto" else str(style.beam)
     if choice not in ("none", "fitted"):
         beam = Beam(angle_rad(style.beam), angle_rad(style.beam), 0)
     if choice != "none" and name == "I_std":
