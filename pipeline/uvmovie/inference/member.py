@@ -126,7 +126,8 @@ class Member:
             state.facts["variability_sigma"] = trials.variability_sigma(*given)
 
     def _sample(self, state: State, generator: torch.Generator) -> None:
-        state.samples.append(trials.draw_sample(state.work, self._residuals(state), self.recipe, generator)[0])
+        wary = state.work.under(state.work.prior.wary())
+        state.samples.append(trials.draw_sample(wary, self._residuals(state), self.recipe, generator)[0])
 
     def _paper(self, stage: int, state: State, generator: torch.Generator) -> None:
         state.work = state.work or paper.begin_paper(self.problem, self.recipe.decoder_steps)

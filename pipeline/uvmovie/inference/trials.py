@@ -23,7 +23,6 @@ def draw_sample(estimate: Estimate, residuals: Residuals, recipe: Recipe, genera
     For a linear model this is an exact posterior sample. Every field moves: still, ridges and residual,
     and the residual has the spectrum of the whole motion, so it also spans the decoder's error.
     """
-    estimate = estimate.under(estimate.prior.wary())
     posterior = Posterior(estimate, residuals, recipe.sketches, generator)
     noise, sky = posterior.draw()
     for share in (0.5, 1.0):
@@ -60,7 +59,9 @@ def variability_sigma(
     posterior = Posterior(estimate, residuals, recipe.sketches, generator)
     recovered = posterior.rehearse(estimate.white, *posterior.draw(), recipe.rehearsal_steps)[0]
     freedom = 2 * float(prior.split(recovered)[1].square().sum()) + 4
-    still = estimate.under(prior.frozen(), estimate.fields.exp().mean(1, keepdim=True).log().expand_as(estimate.fields))
+    # Empty sky can be too faint for single precision, so the mean frame is taken in the log.
+    mean = estimate.fields.logsumexp(1, keepdim=True) - float(np.log(prior.frames))
+    still = estimate.under(prior.frozen(), mean.expand_as(estimate.fields))
     for _ in range(2):
         still = Posterior(still, residuals, recipe.sketches, generator).climb(recipe.evaluations // 2)
     gain = float(residuals(still.fields).square().sum() - residuals(estimate.fields).square().sum())
