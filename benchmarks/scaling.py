@@ -100,6 +100,6 @@ if __name__ == "__main__":
     if "ingest" in args.parts:
         ingest(args.out)
     if "use" in args.parts:
-        row("demo", timed("-m", "uvmovie", "demo", "--out", args.out / "demo").seconds)
+        row("demo", timed("-m", "uvmovie", "demo", "--device", "cpu", "--out", args.out / "demo").seconds)
         use(args.out / "demo/simulation/campaign.yaml", args.out / "demo", "default")
         use(args.out / "600-256-1/data/campaign.yaml", args.out / "600-256-1/out", "quick")

@@ -28,6 +28,12 @@ SPRAWL_PRICE = 5.0
 MOSTLY_COMPACT = 0.75
 
 
+def _centring_power(beams: float) -> int:
+    """Squared, the brightness picks out a compact source from faint emission around it. But a wide field is
+    for a long source, such as a one-sided jet, which needs its core off the centre to fit in."""
+    return 2 if beams <= 10 else 1
+
+
 def intensity_residuals(
     problem: Problem, pixels: int, calibration: Calibration, floor: float = 0.0, centring: float = TIGHTLY
 ) -> Residuals:
@@ -45,8 +51,7 @@ def intensity_residuals(
             hazy = images.flatten(1) @ calibration.emptiness.view(-1) / images.sum((1, 2))
             parts.append((1 + 2 * haze_price * hazy).sqrt())
         if not problem.calibrated:
-            # Squared, the brightness picks out the compact source from faint emission around it.
-            weights = (images.sum(0).view(-1) / problem.rough_flux).square()
+            weights = (images.sum(0).view(-1) / problem.rough_flux) ** _centring_power(problem.beams)
             parts.append(lever @ weights / weights.sum())
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
@@ -161,7 +166,7 @@ class _Race:
 
 
 def _refined(estimate: Estimate, pixels: int, recentre: bool) -> Estimate:
-    old, weights = estimate.prior, mean_image(estimate) ** 2
+    old, weights = estimate.prior, mean_image(estimate) ** _centring_power(estimate.prior.beams)
     shift = 0.5 - (np.array(center_of_mass(weights)) + 0.5) / old.pixels if recentre else np.zeros(2)
     down, right = (old.tensor(resampler(old.pixels, pixels, s)) for s in shift)
     mean, fields = (down @ logs @ right.T + 2 * math.log(old.pixels / pixels) for logs in (old.mean, estimate.fields))
