@@ -52,7 +52,6 @@ class UvFile:
         self._station_codes = np.array([subarray * 2**16 + number for subarray, number in sorted(numbered)])
         self._station_index = np.array([names.index(numbered[key].name) for key in sorted(numbered)])
         sources = layout.read_sources(hdus, self.groups)
-        self.source_names = [source.name for source, _ in sources.values()]
         self._source_numbers = self._pick({n: source.name for n, (source, _) in sources.items()}, wanted)
         self._many_sources = len(sources) > 1
         self.source, offsets = sources[self._source_numbers[0]]
