@@ -144,6 +144,31 @@ def compare(
     print(json.dumps(score(truth, result, plot), indent=1))
 
 
+@app.command()
+def experiment(
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="model-selection, denoising, phase-retrieval, black-hole, conditions, mri, mri-noise, inpainting or ct."
+        ),
+    ],
+    out: Out,
+    images: Annotated[
+        Path | None, typer.Option(exists=True, help="Your own folder of pictures, NIfTI or DICOM files, or one volume.")
+    ] = None,
+    published_size: Annotated[
+        bool, typer.Option("--published-size", help="The papers' image and network sizes, which take hours.")
+    ] = False,
+    effort: Annotated[float, typer.Option(min=0.001, help="Multiplies the number of training steps.")] = 1.0,
+    seed: Seed = 0,
+) -> None:
+    """Repeat an experiment of the two papers on imaging without ground truth."""
+    from uvmovie.experiments.runner import Job, run_experiment
+
+    print(json.dumps(run_experiment(name, Job(out, images, published_size, effort, seed))))
+    print(f"See {out / 'figure.png'}")
+
+
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

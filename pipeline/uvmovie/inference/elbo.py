@@ -16,9 +16,9 @@ def elbo_proxy(
     log_prior: Callable[[Tensor], Tensor] = standard_normal,
     batch: Batch = slice(None),
 ) -> Tensor:
-    """One reparameterised sample of log p(y | G(z)) + log p(z) - log q(z), summed over a batch of images."""
+    """One reparameterised sample of log p(y | G(z)) + log p(z) - log q(z) for each image (B,) of a batch."""
     latents, log_q = posterior.rsample(batch)
-    return log_likelihood(generator(latents)).sum() + (log_prior(latents) - log_q).sum()
+    return log_likelihood(generator(latents)) + log_prior(latents) - log_q
 
 
 def falling_rate(step: int, steps: int, peak: float) -> float:

@@ -133,5 +133,5 @@ class Member:
         state.work = state.work or paper.begin_paper(self.problem, self.recipe.decoder_steps)
         paper.train_paper(self.problem, state.work, stage * self.recipe.decoder_steps // PAPER_STAGES)
         if stage == PAPER_STAGES:
-            state.fields = state.work.mean(paper.paper_batches(self.problem)).clamp(min=1e-30).log()
+            state.fields = state.work.mean().clamp(min=1e-30).log()
             state.facts |= {"elbo_proxy": state.work.elbo, "changes": []}

@@ -49,13 +49,15 @@ def add_decoder(
         return frames if prior.activity is None else frames * prior.activity
 
     def log_probability(modes: Tensor) -> Tensor:
-        return -(residuals(still + draw(modes)).square().sum() + (whiten @ modes.flatten(2)).square().sum()) / 2
+        """Gains and the prior tie the frames together, so each is given an equal share."""
+        squares = residuals(still + draw(modes)).square().sum() + (whiten @ modes.flatten(2)).square().sum()
+        return -squares / (2 * len(times))
 
     with torch.no_grad():
         decoder.output.weight *= 0.2
     adam = Adam([*decoder.parameters(), *latents.parameters(), *time_prior.parameters()])
     for step in range(steps):
-        elbo = elbo_proxy(decode, latents, log_probability, time_prior)
+        elbo = elbo_proxy(decode, latents, log_probability, time_prior).sum()
         adam.step(-elbo, falling_rate(step, steps, RATE))
     with torch.no_grad():
         return estimate.under(replace(prior, mean=prior.mean + draw(decode(latents.mean)))), float(elbo)

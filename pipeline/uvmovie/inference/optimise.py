@@ -1,7 +1,7 @@
 """Optimisers on flat tensors. torch.optim is avoided: its first use imports a compiler, which takes seconds."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -72,10 +72,13 @@ def conjugate_gradients(product: Callable[[Tensor], Tensor], target: Tensor, ste
 
 
 class Adam:
-    """Adam (Kingma and Ba 2015) on a list of parameters."""
+    """Adam (Kingma and Ba 2015) on a list of parameters. `paces` multiply their rates; the last serves the rest."""
 
-    def __init__(self, parameters: Iterable[Tensor], decay: tuple[float, float] = (0.9, 0.99)) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], decay: tuple[float, float] = (0.9, 0.99), paces: Sequence[float] = (1.0,)
+    ) -> None:
         self._parameters, self._decay, self._steps = list(parameters), decay, 0
+        self._paces = [paces[min(k, len(paces) - 1)] for k in range(len(self._parameters))]
         self._sizes = [p.numel() for p in self._parameters]
         self._mean, self._square = self._parameters[0].new_zeros(2, sum(self._sizes))
 
@@ -87,5 +90,5 @@ class Adam:
         self._square.lerp_(gradient * gradient, 1 - slow)
         update = self._mean / ((self._square / (1 - slow**self._steps)).sqrt_() + 1e-12)
         with torch.no_grad():
-            for parameter, part in zip(self._parameters, update.split(self._sizes), strict=True):
-                parameter.sub_(part.view_as(parameter), alpha=rate / (1 - fast**self._steps))
+            for parameter, part, pace in zip(self._parameters, update.split(self._sizes), self._paces, strict=True):
+                parameter.sub_(part.view_as(parameter), alpha=pace * rate / (1 - fast**self._steps))

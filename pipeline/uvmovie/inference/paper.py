@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from uvmovie.inference.decoder import PUBLISHED, DeepDecoder
 from uvmovie.inference.latents import Batch, GaussianLatents
 from uvmovie.inference.problem import Problem
-from uvmovie.inference.shared import SharedFit, batches_of
+from uvmovie.inference.shared import SharedFit
 from uvmovie.inference.start import rough_width
 from uvmovie.inference.structure import gaussian_envelope
 from uvops.likelihood import VisibilityLikelihood
@@ -34,13 +34,10 @@ class _Brightness(nn.Module):
         return self._peak * torch.sigmoid(self.decoder(latents)[:, 0] + self.start)
 
 
-def paper_batches(problem: Problem) -> list[slice]:
-    return batches_of(len(problem.times), max(1, BATCH_PIXELS // problem.grid.pixels**2))
-
-
 def begin_paper(problem: Problem, steps: int) -> SharedFit:
     latents = GaussianLatents(len(problem.times), PUBLISHED.latent)
-    return SharedFit(_Brightness(problem).to(problem.device), latents.to(problem.device), steps, RATE)
+    size = max(1, BATCH_PIXELS // problem.grid.pixels**2)
+    return SharedFit(_Brightness(problem).to(problem.device), latents.to(problem.device), size, steps, RATE)
 
 
 def train_paper(problem: Problem, fit: SharedFit, until: int) -> None:
@@ -51,6 +48,7 @@ def train_paper(problem: Problem, fit: SharedFit, until: int) -> None:
 
     def log_likelihood(step: int, batch: Batch, images: Tensor) -> Tensor:
         assert isinstance(batch, slice)
-        return part(batch.start, batch.stop, FLOORS[step * len(FLOORS) // fit.steps]).log_likelihood(images)
+        likelihood = part(batch.start, batch.stop, FLOORS[step * len(FLOORS) // fit.steps])
+        return likelihood.log_likelihood(images) / len(images)
 
-    fit.train(log_likelihood, paper_batches(problem), until)
+    fit.train(log_likelihood, until)
