@@ -17,7 +17,7 @@ onstart:
 
 
 rule all:
-    input: "report.html", "movie.mp4", "frames", "dirty"
+    input: "report.html", "movie.mp4", "frames", "dirty", plan.if_polarised("leakage.csv", "polarisation.png", "polarisation.csv")
 
 
 rule ingest:
@@ -45,7 +45,9 @@ rule fit:
 
 rule combine:
     input: plan.campaign_file, plan.member_files
-    output: update("movie.h5"), update("fit.json"), update("gains.csv"), update(directory("selfcal"))
+    output:
+        update("movie.h5"), update("fit.json"), update("gains.csv"), update(directory("selfcal")),
+        *map(update, plan.if_polarised("leakage.csv"))
     params: key=plan.movie_key
     threads: 1
     resources: mem_mb=plan.memory_mb, runtime=60
@@ -63,7 +65,9 @@ rule video:
 
 rule report:
     input: "movie.h5", "fit.json"
-    output: update("report.html"), update("spacetime.png"), update("ring.csv"), update("measurements.json")
+    output:
+        update("report.html"), update("spacetime.png"), update("ring.csv"), update("measurements.json"),
+        *map(update, plan.if_polarised("polarisation.png", "polarisation.csv"))
     params: key=plan.report_key
     threads: 1
     resources: mem_mb=plan.memory_mb, runtime=60

@@ -20,7 +20,7 @@ from uvmovie.presets import PRESETS
 from uvmovie.workflow.problems import load_campaign, pose
 from uvmovie.workflow.stages import run_stage
 
-RECIPE = replace(PRESETS["default"], samples=0, starts=3)
+RECIPE = replace(PRESETS["default"], samples=0, starts=3, finalists=1)
 COLUMNS = ["whole", "no decoder", "no residual", "no time prior", "no still", "no ridges", "no activity", "paper"]
 
 
@@ -78,7 +78,7 @@ def ablate(out: Path, cases: list[str]) -> None:
         )
         cells = {}
         for name, fields in variants(problem).items():
-            movie = render(fields.numpy(), problem.grid.pixels).astype(float)
+            movie = render(fields.numpy(), problem.grid.pixels)[0].astype(float)
             if name == "no still":
                 cells[name] = f"{scorer.score(truth[alone(problem)], movie, align='each')['psnr']:.1f}"
             else:

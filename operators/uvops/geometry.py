@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+# The codes of MNTSTA in an AIPS antenna table.
+MOUNTS = {"alt-az": 0, "equatorial": 1, "x-y": 3, "nasmyth-right": 4, "nasmyth-left": 5}
 
 
 def hour_angle(time_mjd: Array, ra_deg: float) -> Array:
@@ -25,3 +27,16 @@ def elevation_and_parallactic_angle(positions_m: Array, hours: Array, dec: float
     elevation = np.arcsin(np.sin(latitude) * np.sin(dec) + np.cos(latitude) * np.cos(dec) * np.cos(local))
     north = np.sin(latitude) * np.cos(dec) - np.cos(latitude) * np.sin(dec) * np.cos(local)
     return elevation, np.arctan2(np.cos(latitude) * np.sin(local), north)
+
+
+def feed_rotation(positions_m: Array, mounts: NDArray[np.int64], hours: Array, dec: float) -> Array:
+    """How far each feed is turned on the sky, from north through east, in radians. `mounts` are in MOUNTS."""
+    elevation, parallactic = elevation_and_parallactic_angle(positions_m, hours, dec)
+    local = hours + np.arctan2(positions_m[..., 1], positions_m[..., 0])
+    angles = {
+        "alt-az": parallactic,
+        "x-y": np.arctan2(-np.cos(local), -np.sin(local) * np.sin(dec)),
+        "nasmyth-right": parallactic + elevation,
+        "nasmyth-left": parallactic - elevation,
+    }
+    return np.select([mounts == MOUNTS[name] for name in angles], list(angles.values()), 0.0)

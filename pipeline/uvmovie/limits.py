@@ -1,5 +1,7 @@
 """The largest job that uvmovie takes on. Anything larger is refused before the work starts."""
 
+from collections.abc import Sequence
+
 from uvmovie.errors import InputError
 
 FILE_BYTES = 50 * 10**9
@@ -7,6 +9,7 @@ PIXELS = 1024
 FRAMES = 2000
 MOVIE_PIXELS = 150 * 10**6
 VISIBILITIES = 3 * 10**6
+EQUIVARIANT_FRAME, EQUIVARIANT_SQUARES = 3000, 200 * 10**6
 BYTES_PER_MOVIE_PIXEL = 80
 BYTES_PER_VISIBILITY = 1000
 
@@ -25,4 +28,14 @@ def check_visibilities(name: str, count: int) -> None:
         raise InputError(
             f"{name}: about {count:,} visibilities after averaging would need {count * BYTES_PER_VISIBILITY / 1e9:.0f}"
             f" GB; the limit is {VISIBILITIES:,}. Set averaging to a longer time, or image fewer files."
+        )
+
+
+def check_equivariant(name: str, counts: Sequence[int]) -> None:
+    """Each frame's pseudo-inverse is a dense matrix."""
+    if max(counts) > EQUIVARIANT_FRAME or sum(int(count) ** 2 for count in counts) > EQUIVARIANT_SQUARES:
+        raise InputError(
+            f"{name}: method: equivariant takes at most {EQUIVARIANT_FRAME} visibilities in a frame, and "
+            f"{EQUIVARIANT_SQUARES:,} for their squares summed over frames; the largest frame has {max(counts)}. "
+            "Set averaging to a longer time, or leave method out."
         )

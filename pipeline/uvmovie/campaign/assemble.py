@@ -78,7 +78,7 @@ def choose_grid(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Gr
 
 def zero_spacing(data: Visibilities, grid: Grid) -> NDArray[np.float64] | None:
     """Each frame's total flux, from the intra-site baselines to which the whole field is a point."""
-    rows = np.flatnonzero(data.intra_site & (data.uv_distance * grid.fov_rad < 0.1))
+    rows = np.flatnonzero(data.sees_a_point(grid.fov_rad))
     if not len(rows):
         return None
     frames, starts = np.unique(data.frame[rows], return_index=True)
@@ -99,6 +99,10 @@ def ingest_choices(notes: Sequence[dict[str, Any]], manifest: Manifest) -> list[
         spelled = [f"{value:g} s" if value else "none" for value in values]
         why = f"the longest time within a scan over which amplitudes survive ({', '.join(spelled)})"
         choices.append(Choice("averaging", spelled[0] if len(values) == 1 else None, why))
+    turned = {note["feed_rotation"] for note in notes}
+    if manifest.feed_rotation is None and (manifest.stokes != "I" or "present" in turned):
+        why = "the two hands keep in step best that way"
+        choices.append(Choice("feed_rotation", turned.pop() if len(turned) == 1 else None, why))
     if manifest.noise_scale is None:
         measured = [note["measured_noise"] for note in notes if note["measured_noise"]]
         scales = {round(note["noise_scale"], 3) for note in notes}

@@ -11,11 +11,15 @@ from uvmovie.units import JD_OF_MJD_ZERO, to_datetime
 
 
 def write_uvfits(path: Path, data: Visibilities, history: str) -> None:
-    """Total intensity goes into both hands with half the weight each, as in the EHT's releases."""
+    """Total intensity alone goes into both hands with half the weight each, as in the EHT's releases."""
     data = data.select(np.lexsort((*data.pairs.T[::-1], data.time_mjd)))
     frequency, day, zeros = float(data.frequency_hz.mean()), np.floor(data.time_mjd), np.zeros(len(data))
     cube = np.zeros((len(data), 1, 1, 1, 1, 4, 3), np.float32)
     cube[:, 0, 0, 0, 0, :2] = np.c_[data.vis.real, data.vis.imag, data.weights[:, 0] / 2][:, None]
+    if data.weights.shape[1] > 1:
+        total, right_left, left_right, circular = data.correlations.T
+        hands = np.c_[total + circular, total - circular, right_left, left_right]
+        cube[:, 0, 0, 0, 0] = np.dstack([hands.real, hands.imag, data.weights[:, [0, 0, 1, 2]] * [0.5, 0.5, 1, 1]])
     first, second = data.pairs.T + 1
     baseline = 256 * first + second if len(data.stations) < 256 else 2048 * first + second + 65536
     names = ["UU---SIN", "VV---SIN", "WW---SIN", "BASELINE", "DATE", "DATE", "INTTIM"]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from uvmovie import limits
 from uvmovie.campaign.averaging import amplitude_loss, average, measure_noise
+from uvmovie.campaign.hands import choose_hands
 from uvmovie.campaign.manifest import Flag, Manifest
 from uvmovie.campaign.timing import Timeline, cadence_s
 from uvmovie.campaign.uvfits import UvFile, open_uvfits
@@ -59,6 +60,7 @@ class _Look:
         with open_uvfits(path, manifest.source, manifest.station_names) as file:
             self.band_hz, self._unflagged = file.band_hz, 0
             self.every = -(-file.groups.count * len(file.band_hz) // SAMPLE_ROWS)
+            self._hands = choose_hands(file, manifest, self.every)
             chunks = list(self._chunks(file, self.every))
             if self.every > 1 and not any(map(len, chunks)):
                 chunks = [next(filter(len, self._chunks(file, 1)), chunks[0])] if chunks else []
@@ -70,7 +72,7 @@ class _Look:
         self.cadence = cadence_s(self.sample.time_mjd, labels(*self.sample.pairs.T))
 
     def _chunks(self, file: UvFile, every: int) -> Iterator[Visibilities]:
-        for chunk in file.chunks(every):
+        for chunk in file.chunks(every, self._hands):
             self._unflagged += len(chunk)
             yield chunk.select(~flagged(chunk, self.manifest.flags)) if self.manifest.flags else chunk
 
@@ -99,6 +101,8 @@ class _Look:
             with open_uvfits(self.path, self.manifest.source, self.manifest.station_names) as file:
                 data = average(concatenate([binned(chunk) for chunk in self._chunks(file, 1)]))
         note = {"file": self.path.name, "noise_scale": scale, "measured_noise": measured}
+        note["feed_rotation"] = "removed" if self._hands.turning is None else "present"
+        note["hands_aligned"] = self._hands.offsets is not None
         return data, {**note, "averaging_s": duration_s if np.isfinite(duration_s) else "scan"}
 
     def _choose_averaging(self, data: Visibilities, timeline: Timeline) -> tuple[NDArray[np.int64], float]:

@@ -109,16 +109,27 @@ def read_stations(hdus: fits.HDUList) -> dict[tuple[int, int], Station]:
     versions, stations = tables(hdus, "AN"), {}
     if not versions:
         raise LayoutError("it has no antenna table, so it may be cut short. Copy or export it again")
+    headers = {int(hdu.header.get("EXTVER", 1)): hdu.header for hdu in hdus[1:] if hdu.name == "AIPS AN"}
     for subarray, table in versions.items():
         columns = table.dtype.names or ()
+        centre = np.array([headers[subarray].get(f"ARRAY{axis}", 0) for axis in "XYZ"], float)
         for row in table:
             stations[subarray if len(versions) > 1 else 1, int(row["NOSTA"])] = Station(
                 clean_text(row["ANNAME"]).upper() or str(row["NOSTA"]),
-                np.nan_to_num(row["STABXYZ"]).tolist(),
+                _geocentric(np.nan_to_num(row["STABXYZ"]), centre),
                 int(row["MNTSTA"]) if "MNTSTA" in columns else 0,
                 float(np.nan_to_num(row["POLAA"])) if "POLAA" in columns else 0.0,
             )
     return stations
+
+
+def _geocentric(offset: NDArray[Any], centre: NDArray[np.float64]) -> list[float]:
+    """A connected array gives offsets from its centre, with x in the centre's meridian."""
+    x, y, z = map(float, np.resize(offset, 3))
+    if np.linalg.norm([x, y, z]) > 1e6:
+        return [x, y, z]
+    turned = complex(x, y) * np.exp(1j * np.arctan2(centre[1], centre[0]))
+    return (centre + [turned.real, turned.imag, z]).tolist()
 
 
 def read_frequencies(hdus: fits.HDUList, groups: Groups) -> dict[int, NDArray[np.float64]]:

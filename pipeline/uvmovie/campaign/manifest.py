@@ -42,6 +42,10 @@ def _fraction(value: Any) -> float:
     return number
 
 
+def _stokes(value: Any) -> str:
+    return "".join(filter(str.isalpha, str(value).upper()))
+
+
 def _listed(item: Callable[[Any], Any] = lambda value: value) -> BeforeValidator:
     return BeforeValidator(lambda value: [item(v) for v in (value if isinstance(value, list | tuple) else [value])])
 
@@ -116,6 +120,10 @@ class Manifest(_Section):
     name: str | None = None
     credit: str | None = None
     source: Annotated[list[str], _listed(str)] = []
+    method: Annotated[Literal["decoder", "equivariant"], Word] = "decoder"
+    stokes: Annotated[Literal["I", "IQU", "IQUV"], BeforeValidator(_stokes)] = "I"
+    feed_rotation: Annotated[Literal["removed", "present"], Word] | None = None
+    mounts: dict[Station, Annotated[Literal["alt-az", "equatorial", "x-y", "nasmyth-right", "nasmyth-left"], Word]] = {}
     calibration: Annotated[Literal["calibrated", "uncalibrated"], Word] = "uncalibrated"
     frames: Annotated[Literal["epoch", "scan"] | float, _measure(units.DURATION, "3 min", "epoch", "scan")] = "epoch"
     image: Image = Image()
@@ -132,6 +140,17 @@ class Manifest(_Section):
     flags: Annotated[list[Flag], _listed()] = []
     scattering: Annotated[Literal["sgra", "none"], Word] | None = None
     path: Annotated[list[tuple[Offset, Offset]], Field(min_length=2)] | None = None
+
+    @model_validator(mode="after")
+    def _suits_method(self) -> "Manifest":
+        if self.method == "equivariant" and self.calibration != "calibrated":
+            raise ValueError(
+                "method: equivariant needs a known operator, and unknown station gains leave it open. "
+                "Leave method out or, if the phases are true, set calibration: calibrated"
+            )
+        if self.method == "equivariant" and (self.stokes != "I" or self.scattering == "sgra"):
+            raise ValueError("method: equivariant images total intensity without scattering only. Leave method out")
+        return self
 
 
 class _TextLoader(yaml.BaseLoader):

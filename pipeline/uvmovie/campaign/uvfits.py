@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from uvmovie import limits
 from uvmovie.campaign import layout
-from uvmovie.campaign.correlations import total_intensity
+from uvmovie.campaign.correlations import LINEAR, REVERSED, Products, total_intensity
 from uvmovie.campaign.layout import LayoutError
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.errors import InputError
@@ -46,7 +46,11 @@ class UvFile:
 
     def __init__(self, hdus: fits.HDUList, wanted: Sequence[str], renames: Mapping[str, str]) -> None:
         self.groups = layout.Groups(hdus)
-        numbered = {key: replace(s, name=renames.get(s.name, s.name)) for key, s in layout.read_stations(hdus).items()}
+        self.polarisations = self.groups.polarisations
+        numbered = {
+            key: replace(s, name=renames.get(s.name, s.name), linear_feeds=self.polarisations[0] in LINEAR)
+            for key, s in layout.read_stations(hdus).items()
+        }
         self.stations = sorted({s.name: s for s in numbered.values()}.values(), key=lambda station: station.name)
         names = [station.name for station in self.stations]
         self._station_codes = np.array([subarray * 2**16 + number for subarray, number in sorted(numbered)])
@@ -64,7 +68,6 @@ class UvFile:
         parts = min(self.groups.channels, int(width / BAND_WIDTH) + 1)
         self._channel_edges = np.arange(parts) * self.groups.channels // parts
         self.band_hz = np.stack([f.mean(2) for f in np.split(self.frequencies, self._channel_edges[1:], 2)], 2).ravel()
-        self.polarisations = self.groups.polarisations
         flag_tables = layout.tables(hdus, "FG")
         self._flags = flag_tables[max(flag_tables)] if flag_tables else ()
         if len(self._flags):
@@ -109,11 +112,11 @@ class UvFile:
             numbers, subarray = numbers[keep].astype(int), subarray[keep].astype(int)
             yield Rows(time_mjd[keep], uv_s[keep], pairs, numbers, subarray, setup, data if keep.all() else data[keep])
 
-    def chunks(self, every: int = 1) -> Iterator[Visibilities]:
-        """Unflagged visibilities with their channels averaged."""
+    def chunks(self, every: int = 1, hands: Callable[..., Products] | None = None) -> Iterator[Visibilities]:
+        """Unflagged visibilities with their channels averaged: what `hands` makes of the products, or else I."""
         for rows in self.rows(every):
-            values, weights = self._unflagged(rows)
-            values, weights = total_intensity(self.polarisations, values, weights)
+            products = self.unflagged(rows)
+            values, weights = hands(rows, *products) if hands else total_intensity(self.polarisations, *products)
             frequencies = self.frequencies[rows.setup if len(self._setups) > 1 else [0]]
             sums, totals, moments = (
                 np.add.reduceat(array, self._channel_edges, 2).reshape(len(values), -1, array.shape[3])
@@ -121,10 +124,12 @@ class UvFile:
             )
             row, band = np.nonzero((totals[..., 0] > 0) & (rows.pairs[:, :1] != rows.pairs[:, 1:]))
             total = totals[row, band].astype(float)
-            mean = sums[row, band].astype(complex) / total
+            mean = sums[row, band].astype(complex) / total.clip(1e-300)
             frequency_hz, pairs = moments[row, band, 0] / total[:, 0], rows.pairs[row]
             uv, turned = rows.uv_s[row] * frequency_hz[:, None], pairs[:, 0] > pairs[:, 1]
             uv[turned], mean[turned] = -uv[turned], mean[turned].conj()
+            if mean.shape[1] > 1:
+                mean[turned], total[turned] = mean[turned][:, REVERSED], total[turned][:, REVERSED]
             yield Visibilities(
                 source=self.source,
                 stations=self.stations,
@@ -139,7 +144,7 @@ class UvFile:
                 epoch=np.zeros_like(row),
             )
 
-    def _unflagged(self, rows: Rows) -> tuple[NDArray[np.complex64], NDArray[np.float32]]:
+    def unflagged(self, rows: Rows) -> Products:
         data = self.groups.scaled(rows.data)
         values = np.ascontiguousarray(data[..., :2]).view(np.complex64)[..., 0]
         weights = data[..., 2] if data.shape[-1] > 2 else np.ones(values.shape, np.float32)

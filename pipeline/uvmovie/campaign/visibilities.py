@@ -30,14 +30,15 @@ class Station:
     position_m: Sequence[float]
     mount: int = 0
     feed_angle_deg: float = 0.0
+    linear_feeds: bool = False
 
 
 @dataclass(frozen=True)
 class Visibilities:
     """M rows. `pairs` (M, 2) indexes `stations`, which are sorted by name, with the lower index first.
 
-    `correlations` and `weights` are (M, P), a column for each polarisation product; the first, and so far
-    the only one, is total intensity. A weight is 1 / sigma^2. Rows of one `band` and time share their
+    `correlations` and `weights` are (M, P), a column for each product: total intensity alone, or I, RL, LR
+    and V in the sky's frame. A weight is 1 / sigma^2. Rows of one `band` and time share their
     gains, and `uv` is in wavelengths at the row's own frequency.
     """
 
@@ -71,6 +72,10 @@ class Visibilities:
     @property
     def intra_site(self) -> NDArray[np.bool_]:
         return self.uv_distance < INTRA_SITE * self.uv_distance.max()
+
+    def sees_a_point(self, fov_rad: float) -> NDArray[np.bool_]:
+        """The intra-site rows to which the whole field is a point."""
+        return self.intra_site & (self.uv_distance * fov_rad < 0.1)
 
     @property
     def names(self) -> list[str]:

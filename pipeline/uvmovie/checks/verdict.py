@@ -46,10 +46,12 @@ class Evidence:
     variability_sigma: float | None
     motion_fixed: float | None
     has_error_bars: bool
+    cross_hand_chi2: float | None = None
+    hands_aligned: bool = False
 
 
 def judge(evidence: Evidence) -> dict[str, Any]:
-    findings = [*_misfit(evidence), *_doubts(evidence)]
+    findings = [*_misfit(evidence), *_polarisation(evidence), *_doubts(evidence)]
     level = next((level for level in ("bad", "caution") if any(f.level == level for f in findings)), "good")
     return {"level": level, "headline": HEADLINES[level], "findings": [asdict(finding) for finding in findings]}
 
@@ -125,6 +127,25 @@ def _culprits(fit: Comparison) -> Iterator[Finding]:
             "bad",
             f"The epoch of {start[:10]} does not fit (reduced chi-squared {fit.chi2(rows):.3g}). "
             f"Leave its files out, or add flags: [{{start: {start}, end: {end}}}].",
+        )
+
+
+def _polarisation(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.cross_hand_chi2 is None:
+        return
+    if evidence.cross_hand_chi2 > POOR_CHI2:
+        yield Finding(
+            "cross_hands",
+            "bad",
+            f"The cross hands do not fit (reduced chi-squared {evidence.cross_hand_chi2:.3g}). Check mounts and "
+            "feed_rotation, and that the gain ratio between hands is steady within each epoch.",
+        )
+    if evidence.hands_aligned:
+        yield Finding(
+            "angle",
+            "caution",
+            "The phase between the hands differs from station to station, so the polarisation's angles may all be "
+            "turned by one unknown amount in each file. Calibrate that phase on a source of known angle.",
         )
 
 

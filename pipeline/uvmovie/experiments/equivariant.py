@@ -116,7 +116,7 @@ def inpainting(job: Job) -> dict[str, Any]:
 def ct(job: Job) -> dict[str, Any]:
     pixels = 128 if job.published else 80
     training, held_out = (part * _disc(pixels) for part in _patches(job, images.ct_slices, pixels, 0.5, 1))
-    operator = inverse.Transmission(inverse.Radon(pixels, VIEWS), attenuation=16 / pixels)
+    operator = inverse.Transmission(inverse.Radon(pixels, VIEWS), attenuation=12 / pixels)
     noise = inverse.Noise(READ_NOISE / PHOTONS, 1 / PHOTONS)
     task = Task(training, held_out, operator, noise, (inverse.Rotations(),), 0.1)
     return task.report(job, f"CT from {VIEWS} views under Poisson-Gaussian noise", 1000)

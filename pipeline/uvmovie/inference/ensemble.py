@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from uvmovie.inference.structure import has_core
-from uvops.grid import cosine_basis
+from uvmovie.inference.structure import distance_from_peak, has_core, soften
+from uvops.grid import resampler
 from uvops.shifts import best_shift, shifted
 
 Frames = NDArray[np.float32]
@@ -18,26 +18,37 @@ SAME_PICTURE = 0.93
 
 @dataclass(frozen=True)
 class Fit:
-    """One member. `load(k)` reads log frames (T, n, n): the fit for k = 0, and then each of its `samples`."""
+    """One member. `load(k)` reads log frames (T, n, n): the fit for k = 0, and then each of its `samples`.
+
+    `fractions(k)` reads the Q / I, U / I and V / I (C, T, n, n) that go with them, if there are any.
+    """
 
     load: Callable[[int], Frames]
     samples: int
     facts: dict[str, Any]
+    fractions: Callable[[int], Frames] | None = None
 
 
-def render(log_frames: Frames, pixels: int, shifts: NDArray[np.float64] | None = None) -> Frames:
-    """Frames on the final grid, each moved by its shift (T, 2), in fields. Done in the log, so nothing rings."""
-    size = log_frames.shape[-1]
+def _resampled(frames: Frames, pixels: int, shifts: NDArray[np.float64] | None) -> Frames:
+    """(..., T, n, n) on the final grid, each frame moved by its shift (T, 2), in fields."""
+    size = frames.shape[-1]
     if shifts is None and size == pixels:
-        return np.exp(log_frames)
-    frames, modes = np.empty((len(log_frames), pixels, pixels), np.float32), cosine_basis(size, size).T / size
-    for frame, log_frame, shift in zip(
-        frames, log_frames, np.zeros((len(frames), 2)) if shifts is None else shifts, strict=True
-    ):
-        down, right = (cosine_basis(pixels, size, s) @ modes for s in shift)
-        frame[:] = np.exp(down @ log_frame @ right.T)
-        frame *= np.exp(log_frame).sum() / frame.sum()
-    return frames
+        return frames
+    moves = np.zeros((1, 2)) if shifts is None else shifts
+    down, right = np.array([[resampler(size, pixels, s) for s in axis] for axis in moves.T], np.float32)
+    return down @ frames @ right.swapaxes(1, 2)
+
+
+def render(
+    log_frames: Frames, pixels: int, shifts: NDArray[np.float64] | None = None, fractions: Frames | None = None
+) -> Frames:
+    """Stokes frames (S, T, N, N). Total intensity is resampled in the log, so nothing rings."""
+    frames = np.exp(_resampled(log_frames, pixels, shifts))
+    frames *= np.exp(log_frames).sum((1, 2), keepdims=True) / frames.sum((1, 2), keepdims=True)
+    if fractions is None:
+        return frames[None]
+    fractions = _resampled(fractions, pixels, shifts)
+    return np.concatenate([frames[None], frames * fractions / np.linalg.norm(fractions, axis=0).clip(1)])
 
 
 def register(frames: Frames, beam_pixels: float) -> NDArray[np.float64]:
@@ -45,7 +56,7 @@ def register(frames: Frames, beam_pixels: float) -> NDArray[np.float64]:
     a moving knot is outvoted, and within a beam of the core so that the jet has no say."""
     shifts = np.zeros((len(frames), 2))
     mean = gaussian_filter(frames.mean(0), 0.15 * beam_pixels)
-    lit = np.hypot(*(np.indices(mean.shape).T - np.unravel_index(mean.argmax(), mean.shape)).T) < beam_pixels
+    lit = distance_from_peak(mean) < beam_pixels
     frames = gaussian_filter(frames, (0, 0.1 * beam_pixels, 0.1 * beam_pixels))
     moved = frames.copy()
     for _ in range(10):
@@ -84,8 +95,7 @@ class Ensemble:
 
     def likeness(self, first: int, second: int) -> float:
         """The correlation of two members' mean pictures, aligned, at a third of the beam."""
-        a, b = (np.exp(self.fits[k].load(0)).mean(0) for k in (first, second))
-        a, b = (gaussian_filter(image, len(a) / self._beams / 3 / 2.355) for image in (a, b))
+        a, b = (soften(np.exp(self.fits[k].load(0)).mean(0), self._beams) for k in (first, second))
         b = shifted(b, best_shift(a, b)) if self._free else b
         return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()))
 
@@ -98,25 +108,28 @@ class Ensemble:
         centred = np.mean([shifted(frame, shift) for frame, shift in zip(frames, shifts, strict=True)], 0)
         return shifts + best_shift(self._reference, centred)
 
-    def _render(self, log_frames: Frames, shifts: NDArray[np.float64]) -> Frames:
-        return render(log_frames, self.pixels, shifts / len(self._reference))
+    def _render(self, fit: Fit, draw: int, shifts: NDArray[np.float64] | None) -> Frames:
+        moves = None if shifts is None else shifts / len(self._reference)
+        return render(fit.load(draw), self.pixels, moves, fit.fractions(draw) if fit.fractions else None)
 
-    def mean(self, group: int = 0) -> Frames:
+    def _layering(self, members: Sequence[Fit]) -> list[NDArray[np.float64]]:
         """Members that place a frame differently are laid on one another, at the mean of their places."""
-        members = [self.fits[k] for k in self.groups[group]]
-        total = np.zeros((len(members[0].load(0)), self.pixels, self.pixels), np.float32)
-        if not self._free:
-            for fit in members:
-                total += render(fit.load(0), self.pixels)
-            return total / np.float32(len(members))
         first, onto_first, places = np.exp(members[0].load(0)), [], []
         for fit in members:
             frames = np.exp(fit.load(0))
             onto_first.append(np.array([best_shift(a, b) for a, b in zip(first, frames, strict=True)]))
             places.append(self._places(frames) - onto_first[-1])
-        for fit, shifts in zip(members, onto_first, strict=True):
-            total += self._render(fit.load(0), shifts + np.mean(places, 0))
-        return total / np.float32(len(members))
+        return [shifts + np.mean(places, 0) for shifts in onto_first]
+
+    def mean(self, group: int = 0) -> Frames:
+        """Stokes frames (S, T, N, N), as each sample is."""
+        members = [self.fits[k] for k in self.groups[group]]
+        shifts = self._layering(members) if self._free else [None] * len(members)
+        total = self._render(members[0], 0, shifts[0])
+        for fit, moves in zip(members[1:], shifts[1:], strict=True):
+            total += self._render(fit, 0, moves)
+        total /= len(members)
+        return total
 
     @property
     def sample_count(self) -> int:
@@ -124,10 +137,9 @@ class Ensemble:
 
     def samples(self) -> Iterator[Frames]:
         """The samples of every group, so that the spread covers each picture that the data allow."""
-        for member in (k for group in self.groups for k in group):
-            for draw in range(1, self.fits[member].samples + 1):
-                logs = self.fits[member].load(draw)
-                yield self._render(logs, self._places(np.exp(logs))) if self._free else render(logs, self.pixels)
+        for fit in (self.fits[k] for group in self.groups for k in group):
+            for draw in range(1, fit.samples + 1):
+                yield self._render(fit, draw, self._places(np.exp(fit.load(draw))) if self._free else None)
 
 
 class Spread:

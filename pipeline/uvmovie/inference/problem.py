@@ -34,6 +34,8 @@ class Calibration:
 
     `extended` says that intra-site baselines see emission from outside the field. `emptiness` (N, N) is
     near 1 where the picture so far is fainter than the noise, if there is reason to keep such places dark.
+    `leaked` (M,) is what imperfect feeds have added to the visibilities. `core` is the row and column,
+    in fields from the centre, of a core that holds the frames in place.
     """
 
     systematic: float
@@ -41,6 +43,27 @@ class Calibration:
     gain_prior: GainPrior
     extended: bool
     emptiness: Tensor | None = None
+    leaked: Tensor | float = 0.0
+    core: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class CrossHands:
+    """The products RL, LR and V (M, 3), whose sigma is infinite where they were not measured.
+
+    `rotations` holds the feeds' angles (M, 2) for each table of mounts that may be right, the likeliest first.
+    `linear` (S,) marks linear feeds, and `channels` is 2 for Q and U, or 3 with V.
+    """
+
+    vis: NDArray[np.complex128]
+    sigma: Array
+    rotations: dict[str, Array]
+    linear: NDArray[np.bool_]
+    channels: int
+
+    @property
+    def both_hands(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.sigma[:, 2])
 
 
 @dataclass(frozen=True)
@@ -67,6 +90,7 @@ class Problem:
     zero_spacing: Array | None = None
     flux: Array | None = None
     extended: bool | None = False
+    cross: CrossHands | None = None
     device: str = "cpu"
     _operators: dict[int, FourierOperator] = field(default_factory=dict, init=False, repr=False)
 
@@ -147,7 +171,7 @@ class Problem:
         extended = calibration.extended and self.zero_spacing is not None
         return VisibilityLikelihood(
             self.operator(pixels),
-            self.tensor(self.vis),
+            self.tensor(self.vis) - calibration.leaked,
             (self.tensor(self.variance(calibration.systematic) + floor**2) * calibration.inflation).sqrt(),
             None if self.response is None else self.tensor(self.response),
             None if self.calibrated else self.network,
@@ -195,7 +219,7 @@ class Problem:
     def _part(self, rows: NDArray[np.bool_], frame: Labels | int, **by_frame: Any) -> "Problem":
         names = ("uv", "vis", "sigma", "pairs", "cell", "track", "intra_site", "response")
         kept = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
-        return replace(self, frame=np.zeros(rows.sum(), int) + frame, **kept, **by_frame)
+        return replace(self, frame=np.zeros(rows.sum(), int) + frame, cross=None, **kept, **by_frame)
 
 
 def gain_scatter(likelihood: VisibilityLikelihood, images: Tensor) -> Tensor:
@@ -210,16 +234,20 @@ def gain_scatter(likelihood: VisibilityLikelihood, images: Tensor) -> Tensor:
     return ((squares * known).sum(0).relu() / (known.square().sum(0) + 3)).sqrt()
 
 
+def outlier_inflation(squares: Tensor) -> Tensor:
+    """The factor on each variance, from the squares of complex residuals in sigmas."""
+    # While the whole fit is poor, a large residual does not mark an outlier.
+    usual = max(1.0, float(squares.median()) / 1.386)
+    return (squares / (usual * OUTLIER_SIGMAS**2)).clamp(min=1) ** 1.5
+
+
 def recalibrate(
     problem: Problem, old: Calibration, likelihood: VisibilityLikelihood, images: Tensor, rehearsed: Tensor | None
 ) -> Calibration:
     """Learn the outliers and gain priors from the residuals, and the systematic noise if a rehearsal's are given."""
     model = likelihood.predict(images)[0]
     squares = ((likelihood.vis - model).abs() / likelihood.sigma).square()
-    plain = squares * old.inflation
-    # While the whole fit is poor, a large residual does not mark an outlier.
-    usual = max(1.0, float(plain.median()) / 1.386)
-    new = replace(old, inflation=(plain / (usual * OUTLIER_SIGMAS**2)).clamp(min=1) ** 1.5)
+    new = replace(old, inflation=outlier_inflation(squares * old.inflation))
     if not problem.calibrated:
         new = replace(new, gain_prior=problem.gain_prior(gain_scatter(likelihood, images)))
     if rehearsed is not None and problem.systematic is None:

@@ -9,7 +9,7 @@ from uvmovie.inference.posterior import Posterior, learn_spectra
 from uvmovie.inference.prior import Estimate
 from uvmovie.inference.problem import Calibration, Problem, recalibrate
 from uvmovie.inference.spectra import Spectrum
-from uvmovie.inference.start import FLOORS, intensity_residuals, mean_image, with_fitted_envelope
+from uvmovie.inference.start import FLOORS, find_core, intensity_residuals, mean_image, with_fitted_envelope
 from uvmovie.inference.structure import RidgeFilter, activity, emptiness, has_core
 from uvmovie.presets import Recipe
 
@@ -54,7 +54,7 @@ def fit_round(
     recovered, rehearsed = posterior.rehearse(estimate.white, *posterior.draw(), recipe.rehearsal_steps)
     likelihood, images = problem.likelihood(pixels, calibration, floor), estimate.fields[0].exp()
     calibration = recalibrate(problem, calibration, likelihood, images, None if floor else rehearsed)
-    image = mean_image(estimate)
+    image, calibration = mean_image(estimate), replace(calibration, core=find_core(problem, estimate))
     if problem.zero_spacing is None and problem.flux is None and not floor:
         noise = float((problem.image_noise**-2).sum() ** -0.5)
         empty = emptiness(image, estimate.prior.beam_pixels, 4 * noise)

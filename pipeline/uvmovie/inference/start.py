@@ -12,7 +12,7 @@ from torch import Tensor
 from uvmovie.inference.posterior import Posterior, Residuals, normal_like
 from uvmovie.inference.prior import Estimate, FieldPrior
 from uvmovie.inference.problem import Calibration, Problem, gain_scatter
-from uvmovie.inference.structure import envelope_around, gaussian_envelope
+from uvmovie.inference.structure import envelope_around, gaussian_envelope, has_core, with_core
 from uvmovie.presets import Recipe
 from uvops.grid import resampler
 
@@ -23,6 +23,7 @@ EVALUATIONS = 35
 COARSE_OVERSAMPLING = 4
 # How far, in beams, the source may stray from the centre. A start that is held tightly falls into wrong minima.
 LOOSELY, TIGHTLY = 0.1, 0.015
+CORE_REACH, CORE_STRAY = 0.8, 0.03
 HAZE_THRESHOLD = 0.3
 SPRAWL_PRICE = 5.0
 MOSTLY_COMPACT = 0.75
@@ -43,6 +44,12 @@ def intensity_residuals(
     lever = problem.tensor(offsets * problem.beams / centring)
     haze_price = problem.tensor(HAZE_THRESHOLD * problem.rough_flux / problem.image_noise)
 
+    if calibration.core is not None:
+        apart = (offsets.T - calibration.core) * problem.beams
+        window = np.exp(-0.5 * (apart**2).sum(1) / CORE_REACH**2)
+        near = torch.tensor(np.flatnonzero(window > 1e-3), device=problem.device)
+        moments = problem.tensor(np.c_[apart / CORE_STRAY, np.ones(len(apart))] * window[:, None])[near]
+
     def residuals(fields: Tensor) -> Tensor:
         images = fields[0].exp()
         parts = [likelihood.residuals(images)]
@@ -53,6 +60,11 @@ def intensity_residuals(
         if not problem.calibrated:
             weights = (images.sum(0).view(-1) / problem.rough_flux) ** _centring_power(problem.beams)
             parts.append(lever @ weights / weights.sum())
+        if calibration.core is not None:
+            # Left free, a core hops between copies of itself in the still, which draws change more cheaply.
+            sums = (images.flatten(1).index_select(1, near) / problem.rough_flux).square() @ moments
+            places = sums[:, :2] / (sums[:, 2:] + 1e-20)
+            parts.append((places - places.mean(0)).view(-1))
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     return residuals
@@ -62,8 +74,20 @@ def mean_image(estimate: Estimate) -> np.ndarray:
     return estimate.fields[0].exp().mean(0).double().numpy(force=True)
 
 
+def find_core(problem: Problem, estimate: Estimate) -> tuple[float, float] | None:
+    image = mean_image(estimate)
+    if problem.calibrated or len(problem.times) == 1 or not has_core(image, problem.beams):
+        return None
+    peak = gaussian_filter(image, 0.15 * estimate.prior.beam_pixels).argmax()
+    row, column = (np.array(np.unravel_index(peak, image.shape)) + 0.5) / len(image) - 0.5
+    return float(row), float(column)
+
+
 def with_fitted_envelope(prior: FieldPrior, image: np.ndarray) -> FieldPrior:
-    return replace(prior, mean=prior.tensor(envelope_around(image, prior.beam_pixels, image.sum()))[None, None])
+    envelope = envelope_around(image, prior.beam_pixels, image.sum())
+    if has_core(image, prior.beams):
+        envelope = with_core(envelope, image, prior.beam_pixels)
+    return replace(prior, mean=prior.tensor(envelope)[None, None])
 
 
 def rough_width(problem: Problem) -> float:
@@ -83,8 +107,8 @@ def find_start(
         finalists = [race.descend(problem, race.begin(problem, race.dirty_envelope(), 0.2), FLOORS)]
     else:
         stills = sorted(race.stills(recipe.starts), key=lambda result: result[0])
-        finalists = [race.set_moving(still) for _, still in stills[: 1 + recipe.starts // 6]]
-        if recipe.starts >= 6 and len(problem.times) > 1:
+        finalists = [race.set_moving(still) for _, still in stills[: recipe.finalists]]
+        if recipe.finalists > 1 and len(problem.times) > 1:
             # A source that changes utterly has no still worth the name.
             finalists.append(race.descend(problem, race.begin(problem, race.blob(1.2), 0.2), FLOORS))
     best = min(finalists, key=lambda result: result[0])[1]
@@ -93,7 +117,8 @@ def find_start(
         calibration = replace(
             calibration, extended=mean_image(best).sum() < MOSTLY_COMPACT * problem.zero_spacing.mean()
         )
-    return _refined(best, pixels, recentre=not problem.calibrated), calibration, [energy for energy, _ in finalists]
+    best = _refined(best, pixels, recentre=not problem.calibrated)
+    return best, replace(calibration, core=find_core(problem, best)), [energy for energy, _ in finalists]
 
 
 class _Race:
@@ -127,7 +152,8 @@ class _Race:
         for stage, floor in enumerate(floors, 1):
             if stage == len(floors):
                 estimate = estimate.under(with_fitted_envelope(estimate.prior, mean_image(estimate)))
-            residuals = intensity_residuals(problem, self.pixels, self.calibration, floor * problem.rough_flux, LOOSELY)
+            calibration = replace(self.calibration, core=find_core(problem, estimate))
+            residuals = intensity_residuals(problem, self.pixels, calibration, floor * problem.rough_flux, LOOSELY)
             sketches = min(256, max(48, int(problem.beams**2))) if len(problem.times) == 1 else 160
             posterior = Posterior(estimate, residuals, sketches, self.generator)
             estimate = posterior.climb(EVALUATIONS)

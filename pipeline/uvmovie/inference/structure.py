@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import fft, sparse
-from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.ndimage import center_of_mass, gaussian_filter, map_coordinates
 from torch import Tensor
 
 Array = NDArray[np.float64]
 HAZE = 1e-4
 STREAM_STEPS = 10
+CORE_WIDTH = 0.12
 
 
 def gaussian_envelope(pixels: int, width: float, flux: float) -> Array:
@@ -24,6 +25,16 @@ def envelope_around(image: Array, beam_pixels: float, flux: float) -> Array:
     kernel = _blob(fft.fftfreq(2 * size, 1 / (2 * size)) / (beam_pixels / 2))
     blurred = fft.irfft2(fft.rfft2(image**2, kernel.shape) * fft.rfft2(kernel))[:size, :size]
     return _log_envelope(blurred.clip(0), flux)
+
+
+def with_core(envelope: Array, image: Array, beam_pixels: float) -> Array:
+    """The log envelope with a narrow spot where `image` has its core. Were the still to draw so sharp a peak,
+    its spectrum would allow as much detail everywhere, and station gains would rather blunt the peak."""
+    near = distance_from_peak(gaussian_filter(image, 0.15 * beam_pixels)) < 0.5 * beam_pixels
+    apart = np.indices(image.shape).T - center_of_mass(image**2 * near)
+    spot = (1 + (apart**2).sum(-1).T / (CORE_WIDTH * beam_pixels) ** 2 / 6) ** -4
+    flux = image[near].sum()
+    return np.log(np.exp(envelope) * max(1 - flux / image.sum(), 0.05) + flux * spot / spot.sum())
 
 
 def _blob(sigmas: Array) -> Array:
@@ -117,12 +128,20 @@ def _streamlines(doubled: NDArray[np.complex128], step: float) -> Array:
     return np.stack([np.imag(places), np.real(places)])
 
 
+def soften(frames: NDArray[np.floating], beams: float) -> Array:
+    """Frames (..., N, N) at a third of the beam, where pictures can be compared."""
+    return gaussian_filter(frames, frames.shape[-1] / beams / 3 / 2.355, axes=(-2, -1))
+
+
+def distance_from_peak(image: NDArray[np.floating]) -> Array:
+    """(N, N) in pixels."""
+    return np.hypot(*(np.indices(image.shape).T - np.unravel_index(image.argmax(), image.shape)).T)
+
+
 def has_core(image: NDArray[np.floating], beams: float) -> bool:
     """Whether one spot, no wider than the beam, stands far above all around it."""
     smooth = gaussian_filter(image, 0.15 * len(image) / beams)
-    distance = (
-        np.hypot(*(np.indices(image.shape).T - np.unravel_index(smooth.argmax(), image.shape)).T) * beams / len(image)
-    )
+    distance = distance_from_peak(smooth) * beams / len(image)
     return bool(
         smooth[(distance > 0.7) & (distance < 1.2)].mean() < 0.1 * smooth.max()
         and image[distance < 0.7].sum() > 0.3 * image.sum()

@@ -13,6 +13,9 @@ from uvmovie.units import format_baseline
 
 SERIES = {"flux_jy": "flux (Jy)", "diameter_uas": "ring diameter (µas)", "width_uas": "ring width (µas)"}
 SERIES |= {"angle_deg": "bright side (deg east of north)"}
+SERIES |= {"net_fraction": "net polarised fraction", "mean_fraction": "mean polarised fraction"}
+SERIES |= {"evpa_deg": "net electric vector (deg east of north)", "circular_fraction": "net circular fraction"}
+SERIES |= {"beta2_amplitude": "amplitude of β₂", "beta2_deg": "phase of β₂ (deg)"}
 DATA, MODEL = "#37648f", "#e0701f"
 
 

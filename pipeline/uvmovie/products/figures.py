@@ -1,10 +1,14 @@
 """Pictures of the sky and of space x time, on any matplotlib axes."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import colormaps, patheffects
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Ellipse
@@ -12,6 +16,7 @@ from matplotlib.patches import Ellipse
 from uvmovie.products.measure import Measurements
 from uvmovie.products.sampling import Array
 from uvmovie.products.style import Layer, Style, date_label, make_layer
+from uvmovie.products.ticks import TICK_COLOUR
 from uvmovie.units import angle_unit, to_datetime
 
 if TYPE_CHECKING:
@@ -79,6 +84,15 @@ def draw_contours(ax: Axes, result: "Result", layer: Layer, frame: Array) -> lis
     return [contours]
 
 
+def draw_ticks(ax: Axes, result: "Result", layer: Layer, mjd: float | None) -> list[Artist]:
+    if layer.ticks is None:
+        return []
+    ends = layer.ticks.at(mjd) / sky_unit(result)[1]
+    outline = [patheffects.withStroke(linewidth=2.2, foreground="black")]
+    lines = LineCollection(list(np.dstack([ends.imag, ends.real])), colors=TICK_COLOUR, lw=1.2, path_effects=outline)
+    return [ax.add_collection(lines, autolim=False)]
+
+
 def corner_text(ax: Axes, text: str, right: bool = False) -> Any:
     place, side = (0.97, "right") if right else (0.03, "left")
     return ax.text(
@@ -86,16 +100,18 @@ def corner_text(ax: Axes, text: str, right: bool = False) -> Any:
     )
 
 
-def show(ax: Axes, result: "Result", layer: Layer, frame: Array, text: str) -> None:
+def show(ax: Axes, result: "Result", layer: Layer, frame: Array, text: str, mjd: float | None = None) -> None:
     image, _ = draw_sky(ax, result, layer, frame)
     draw_contours(ax, result, layer, frame)
+    draw_ticks(ax, result, layer, mjd)
     corner_text(ax, text)
     ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1)), label=layer.label)
 
 
 def plot_frame(result: "Result", index: int, ax: Axes, name: str, style: Style) -> Axes:
     layer = make_layer(result, name, style)
-    show(ax, result, layer, layer.frames[index], date_label(result.times_mjd[index], result.times_mjd))
+    mjd = result.times_mjd[index]
+    show(ax, result, layer, layer.frames[index], date_label(mjd, result.times_mjd), mjd)
     return ax
 
 
@@ -112,11 +128,28 @@ def time_axis(times_mjd: Array) -> tuple[Array, str]:
 
 
 def plot_spacetime(measurements: Measurements, ax: Axes, style: Style, layer: Layer | None = None) -> Axes:
+    layer = layer or make_layer(measurements.result, "I", style)
+    _draw_spacetime(measurements, ax, layer, *measurements.spacetime(layer.frames))
+    return ax
+
+
+def plot_angle_spacetime(measurements: Measurements, ax: Axes, layer: Layer) -> Axes:
+    """The electric vector's angle, wherever a tick would be drawn."""
+    assert layer.ticks is not None
+    positions, values = measurements.spacetime(layer.ticks.frames)
+    hidden = measurements.spacetime(layer.ticks.shown.astype(np.float32))[1] < 0.3
+    scale = replace(layer, cmap=colormaps["twilight_shifted"], norm=Normalize(0, 180))
+    _draw_spacetime(measurements, ax, scale, positions, np.ma.array(np.angle(values, deg=True) / 2 % 180, mask=hidden))
+    ax.set(facecolor="0.6")
+    bar = ax.inset_axes((1.02, 0, 0.03, 1))
+    ax.figure.colorbar(ax.collections[0], bar, label="electric vector (deg east of north)", ticks=range(0, 181, 45))
+    return ax
+
+
+def _draw_spacetime(measurements: Measurements, ax: Axes, layer: Layer, positions: Array, brightness: Array) -> None:
     """Time runs to the right. Gaps much longer than the usual step are left blank."""
     result = measurements.result
-    layer = layer or make_layer(result, "I", style)
     (times, time_label), (unit, size) = time_axis(result.times_mjd), sky_unit(result)
-    positions, brightness = measurements.spacetime(layer.frames)
     gaps = np.diff(times) if len(times) > 1 else np.ones(1)
     usual = np.median(gaps)
     reach = np.minimum(np.r_[usual, gaps, usual][: len(times) + 1], max(3 * usual, np.ptp(times) / 30)) / 2
@@ -136,7 +169,6 @@ def plot_spacetime(measurements: Measurements, ax: Axes, style: Style, layer: La
         )
     ax.set(xlabel=time_label, facecolor="0.85")
     ax.ticklabel_format(axis="x", useOffset=False)
-    return ax
 
 
 def draw_route(ax: Axes, measurements: Measurements) -> None:
@@ -147,10 +179,13 @@ def draw_route(ax: Axes, measurements: Measurements) -> None:
     ax.plot(places.imag, places.real, "--", color="white" if track else GUIDE, lw=1, scalex=False, scaley=False)
 
 
-def spacetime_figure(measurements: Measurements, style: Style, layer: Layer) -> Figure:
+def spacetime_figure(measurements: Measurements, style: Style, layer: Layer, angle: bool = False) -> Figure:
     figure = Figure((11, 4.2), dpi=130)
-    sky, plot = figure.add_axes((0.065, 0.13, 0.305, 0.8)), figure.add_axes((0.52, 0.13, 0.46, 0.8))
+    sky, plot = figure.add_axes((0.065, 0.13, 0.305, 0.8)), figure.add_axes((0.52, 0.13, 0.4 if angle else 0.46, 0.8))
     show(sky, measurements.result, layer, layer.frames.mean(0), f"{measurements.result.source}, mean frame")
     draw_route(sky, measurements)
-    plot_spacetime(measurements, plot, style, layer)
+    if angle:
+        plot_angle_spacetime(measurements, plot, layer)
+    else:
+        plot_spacetime(measurements, plot, style, layer)
     return figure

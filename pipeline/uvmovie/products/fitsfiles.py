@@ -26,7 +26,6 @@ def write_fits(result: "Result", paths: list[Path], layers: dict[str, str], unit
 
     cards = wcs_cards(result, north_first=False) | {"BUNIT": unit, "OBJECT": header_text(result.source)}
     cards |= {"OBSRA": result.ra_deg, "OBSDEC": result.dec_deg, "FREQ": result.frequency_hz, "TELESCOP": "VLBI"}
-    cards |= {"STOKES": "I"}
     if unit == "JY/BEAM":
         beam = result.beam
         cards |= {"BMAJ": np.degrees(beam.major_rad), "BMIN": np.degrees(beam.minor_rad), "BPA": beam.angle_deg}
@@ -34,7 +33,8 @@ def write_fits(result: "Result", paths: list[Path], layers: dict[str, str], unit
     hdus = fits.HDUList()
     for label, stack in stacks.items():
         hdus.append((fits.ImageHDU if hdus else fits.PrimaryHDU)(stack[0].copy(), fits.Header(cards)))
-        hdus[-1].header["EXTNAME"] = label
+        # ehtim takes any extension that has the card STOKES for that parameter's image.
+        hdus[-1].header.update({"EXTNAME": label} | ({"STOKES": label} if label in tuple("IQUV") else {}))
     for index, (path, mjd) in enumerate(zip(paths, result.times_mjd, strict=True)):
         for hdu, stack in zip(hdus, stacks.values(), strict=True):
             hdu.data[:] = stack[index, ::-1]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from uvmovie.products import paths
+from uvmovie.products import paths, polarised
 from uvmovie.products import ring as rings
 from uvmovie.products.sampling import Array, blur
 from uvmovie.units import ANGLE
@@ -54,10 +54,11 @@ class Measurements:
         result = self.result
         return self.spacetime(blur(frames, result.grid, result.beam) if result.is_wide else frames)
 
-    def _numbers(self, frames: Array) -> dict[str, Any]:
+    def _numbers(self, sample: int | None) -> dict[str, Any]:
         grid, times = self.result.grid, self.result.times_mjd
+        frames = self.frames if sample is None else self.result.read("samples", sample)
         numbers: dict[str, Any] = {"flux_jy": frames.sum((1, 2), dtype=float)}
-        speed = None
+        speed, ring = None, None
         if self.ring is not None:
             ring = rings.recentred(self.ring, frames.mean(0), grid)
             found = rings.measure_ring(ring, frames, grid)
@@ -67,6 +68,8 @@ class Measurements:
                 "angle_deg": found["side"],
             }
             speed = paths.pattern_speed(rings.unwrap(ring, frames, grid), times, 360 / len(rings.ANGLES), periodic=True)
+        if "Q" in self.result:
+            numbers |= polarised.measure(self.result, frames, ring.centre if ring else None, sample)
         numbers |= {f"mean_{name}": values.mean() for name, values in numbers.items()}
         if speed is not None:
             numbers["rotation_deg_per_day"] = speed
@@ -83,13 +86,14 @@ class Measurements:
         from scipy.special import stdtrit
 
         count = self.result.sample_count
-        drawn = [self._numbers(self.result.read("samples", k)) for k in range(count)]
+        drawn = [self._numbers(k) for k in range(count)]
         entries = {}
-        for name, value in self._numbers(self.frames).items():
+        for name, value in self._numbers(None).items():
             errors = np.array([numbers[name] - value for numbers in drawn])
             if np.iscomplexobj(value):
-                errors = np.angle([numbers[name] * np.conj(value) for numbers in drawn], deg=True)
-                value = np.angle(value, deg=True) % 360
+                fold = polarised.FOLDS.get(name, 1)
+                errors = np.angle([numbers[name] * np.conj(value) for numbers in drawn], deg=True) / fold
+                value = np.angle(value, deg=True) % 360 / fold
             entries[name] = {"value": value}
             if count:
                 half = stdtrit(count, 0.975) * np.sqrt((errors**2).mean(0))
@@ -114,6 +118,9 @@ class Measurements:
                 values = np.round(self.numbers[name][part], 5).tolist() if measured else []
                 table[name if part == "value" else f"{name}_{part}"] = values
         return table
+
+    def polarisation_columns(self) -> dict[str, Any]:
+        return self.columns(*(name for name in polarised.COLUMNS if name in self.numbers))
 
     def summary(self) -> dict[str, Any]:
         ring, scale = self.ring, DAYS_PER_YEAR / MAS

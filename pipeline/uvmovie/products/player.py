@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from uvmovie.products.style import Layer, Style, date_label, make_layer
+from uvmovie.products.ticks import TICK_COLOUR
 from uvmovie.products.video import usual_rate
 from uvmovie.units import format_angle
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from uvmovie.products.result import Result
 
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True)
-NOTEBOOK_FRAMES = 120
+NOTEBOOK_FRAMES, TICKED_SIDE = 120, 400
 
 
 def data_url(content: bytes, kind: str) -> str:
@@ -30,6 +31,18 @@ def _encoded(rgb: np.ndarray) -> str:
     return data_url(buffer.getvalue(), "jpeg")
 
 
+def _picture(result: "Result", layer: Layer, index: int) -> np.ndarray:
+    rgb = layer.rgb(layer.frames[index])
+    if layer.ticks is None:
+        return rgb
+    picture = Image.fromarray(rgb).resize((2 * TICKED_SIDE,) * 2, Image.Resampling.BICUBIC)
+    ends = (0.5 + 0.5j - layer.ticks.at(result.times_mjd[index]) / result.grid.fov_rad) * picture.width
+    for colour, width in (("black", 7), (TICK_COLOUR, 3)):
+        for start, end in ends:
+            ImageDraw.Draw(picture).line((start.imag, start.real, end.imag, end.real), colour, width)
+    return np.asarray(picture.reduce(2))
+
+
 def player(result: "Result", layers: dict[str, Layer], every: int = 1) -> dict[str, Any]:
     """What the template player.html needs."""
     times, fov = result.times_mjd[::every], result.grid.fov_rad
@@ -38,7 +51,7 @@ def player(result: "Result", layers: dict[str, Layer], every: int = 1) -> dict[s
             "title": title,
             "scale": f"{layer.norm.vmin:.2g} to {layer.norm.vmax:.2g}: {layer.label}",
             "bar": _encoded(np.repeat(layer.cmap(np.linspace(0, 1, 128), bytes=True)[None, :, :3], 8, 0)),
-            "frames": [_encoded(layer.rgb(frame)) for frame in layer.frames[::every]],
+            "frames": [_encoded(_picture(result, layer, index)) for index in range(0, len(result), every)],
         }
         for title, layer in layers.items()
     ]

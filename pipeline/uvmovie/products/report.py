@@ -21,7 +21,14 @@ QUOTED = {
     "mean_angle_deg": "Bright side (deg east of north)",
     "rotation_deg_per_day": "Pattern rotation (deg a day, counter-clockwise)",
     "speed_mas_per_year": "Pattern speed along the path (mas a year)",
+    "mean_net_fraction": "Net polarised fraction",
+    "mean_mean_fraction": "Mean polarised fraction, at the array's resolution",
+    "mean_evpa_deg": "Net electric vector (deg east of north)",
+    "mean_beta2_amplitude": "Amplitude of β₂",
+    "mean_beta2_deg": "Phase of β₂ (deg; 0 is radial and 180 azimuthal)",
+    "mean_circular_fraction": "Net circular fraction",
 }
+POLARISED_FILES = ("polarisation.png", "polarisation.csv", "leakage.csv")
 PANELS = {"I": "Movie", "I_std": "Error (one sigma)", "dirty": "Dirty image"}
 
 
@@ -59,6 +66,15 @@ def write_report(result: Result, style: Style, name: str | None, credit: str | N
         if "variability" in result
         else {},
     }
+    if layer.ticks is None:
+        for stale in POLARISED_FILES:
+            (out / stale).unlink(missing_ok=True)
+    else:
+        angles = _png(spacetime_figure(measurements, style, layer, angle=True))
+        page["angles"] = data_url(angles, "png")
+        with atomic(out / "polarisation.png") as scratch:
+            scratch.write_bytes(angles)
+        write_csv(out / "polarisation.csv", measurements.polarisation_columns())
     with atomic(out / "spacetime.png") as scratch:
         scratch.write_bytes(spacetime)
     write_csv(out / "ring.csv", measurements.columns(*RING_COLUMNS))

@@ -91,7 +91,8 @@ class Result:
 
     def dataset(self, name: str) -> Dataset:
         if name.split("/")[0] not in self:
-            cure = "Only the default preset gives error bars" if name in ("I_std", "samples") else "See docs/results.md"
+            cure = "Only the default preset gives error bars" if "_std" in name or "samples" in name else "See docs/results.md"
+            cure = "Set stokes: IQU or IQUV" if name[0] in "QUV" and name[0] not in self else cure
             raise InputError(f"{self.path}: it has no {name}. {cure}.")
         return Dataset(self.path, name, self._attributes.get("provenance"))
 
@@ -167,6 +168,21 @@ class Result:
         return table
 
     @property
+    def polarisation(self) -> "QTable":
+        """Fractions, the electric vector's angle and beta_2 of each frame."""
+        from astropy.table import QTable
+
+        self.dataset("Q")
+        return QTable({"time": self.times, **dict(list(self.measurements.polarisation_columns().items())[1:])})
+
+    @property
+    def leakage(self) -> "QTable":
+        from astropy.table import QTable
+
+        self.dataset("Q")
+        return QTable([{"station": name, **terms} for name, terms in self.checks["polarisation"]["leakage"].items()])
+
+    @property
     def fit(self) -> "QTable":
         from astropy.table import QTable
 
@@ -216,7 +232,8 @@ class Result:
             return ehtim.movie.load_hdf5(str(self.path))
 
     def plot_frame(self, index: int = 0, ax: "Axes | None" = None, layer: str = "I", **style: Any) -> "Axes":
-        """`layer` is I, I_std or dirty; `style` takes cmap, stretch and beam, as `uvmovie render` does."""
+        """`layer` is dirty, or a Stokes parameter or its spread, such as Q or I_std;
+        `style` takes cmap, stretch and beam, as `uvmovie render` does."""
         from uvmovie.products import figures
         from uvmovie.products.style import Style
 

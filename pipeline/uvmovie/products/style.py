@@ -11,6 +11,7 @@ from uvmovie.errors import InputError
 from uvmovie.products.moviefile import Beam
 from uvmovie.products.result import angle_rad
 from uvmovie.products.sampling import Array, blur
+from uvmovie.products.ticks import Ticks
 from uvmovie.units import LIGHT_M_PER_S, to_datetime
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Layer:
     norm: colors.Normalize
     beam: Beam
     contours: Array | None = None
+    ticks: Ticks | None = None
 
     def rgb(self, frame: Array) -> Array:
         return self.cmap(np.ma.filled(self.norm(frame), 0), bytes=True)[..., :3]
@@ -65,7 +67,12 @@ def has_faint_emission(result: "Result", mean_image: Array) -> bool:
 
 def make_layer(result: "Result", name: str, style: Style, frames: Array | None = None) -> Layer:
     """`frames` stands in for the dataset, for pictures in its units."""
+    polarised = name == "I" and frames is None and "Q" in result
     frames, cmap = result.read(name) if frames is None else frames, matplotlib.colormaps[style.cmap]
+    if name in ("Q", "U", "V", "Q_std", "U_std", "V_std"):
+        top = float(np.abs(frames).max()) * 1e3 or 1.0
+        scale = (cmap, colors.Normalize(0, top)) if "std" in name else (matplotlib.colormaps["RdBu_r"], colors.Normalize(-top, top))
+        return Layer(frames * 1e3, f"{name.replace('_std', ' error')} (mJy / pixel)", *scale, result.beam)
     if name == "dirty":
         scale, unit = (1e3, "mJy") if frames.max() < 0.5 else (1, "Jy")
         norm = colors.Normalize(frames.min() * scale, frames.max() * scale)
@@ -87,12 +94,12 @@ def make_layer(result: "Result", name: str, style: Style, frames: Array | None =
     frames, peak = frames * np.float32(kelvin / 10.0**power), peak / 10.0**power
     label = f"{'error' if name == 'I_std' else 'brightness temperature'} (10{_superscript(power)} K)"
     stretch = ("log" if faint else "linear") if style.stretch == "auto" else style.stretch
+    ticks = Ticks(result, None if choice == "none" else beam, stretch == "log") if polarised else None
     if stretch == "log":
         contours = peak / LOG_RANGE * 2 * 4.0 ** np.arange(5) if name == "I" else None
-        return Layer(frames, label, cmap, colors.LogNorm(peak / LOG_RANGE, peak, clip=True), beam, contours)
-    return Layer(
-        frames, label, cmap, colors.PowerNorm(0.5, 0, peak) if stretch == "sqrt" else colors.Normalize(0, peak), beam
-    )
+        return Layer(frames, label, cmap, colors.LogNorm(peak / LOG_RANGE, peak, clip=True), beam, contours, ticks)
+    norm = colors.PowerNorm(0.5, 0, peak) if stretch == "sqrt" else colors.Normalize(0, peak)
+    return Layer(frames, label, cmap, norm, beam, None, ticks)
 
 
 def blurred(result: "Result", frames: Array, beam: Beam) -> Array:

@@ -16,9 +16,11 @@ from uvmovie.campaign.assemble import Choice
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.verdict import VARIABLE_SIGMA, Evidence, judge
 from uvmovie.inference.ensemble import Ensemble, Fit, Frames, Spread
+from uvmovie.inference.polarisation import fractions
 from uvmovie.inference.problem import Calibration, Problem
 from uvmovie.products.moviefile import create_movie, fitted_beam
 from uvmovie.storage import write_json
+from uvmovie.workflow.crosshands import ObservedPolarisation
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.problems import load_campaign, pose
 from uvmovie.workflow.progress import Report
@@ -31,21 +33,32 @@ PLOTTED_POINTS = 20_000
 
 def combine(plan: Plan, report: Report) -> None:
     torch.set_num_threads(1)
-    data, grid, choices = load_campaign(plan)
+    data, grid, notes = load_campaign(plan)
     problem, paths = pose(data, grid, plan.manifest), [plan.at(name) for name in plan.member_files]
     ensemble = Ensemble(
         [_open_member(path) for path in paths], grid.pixels, problem.coarse_beams, not problem.calibrated
     )
-    movie, kept = ensemble.mean(), [ensemble.fits[k].facts for k in ensemble.groups[0]]
-    calibration = _pooled_calibration(problem, [paths[k] for k in ensemble.groups[0]], kept)
+    stokes, kept = ensemble.mean(), [ensemble.fits[k].facts for k in ensemble.groups[0]]
+    movie, kept_paths = stokes[0], [paths[k] for k in ensemble.groups[0]]
+    if problem.cross is not None:
+        data.correlations[:, 0] -= np.mean([_read(path, "leaked") for path in kept_paths], 0)
+        problem = replace(problem, vis=data.vis)
+    calibration = _pooled_calibration(problem, kept_paths, kept)
     observed, provenance = Observed(data, problem, calibration, movie), _provenance(plan, kept[0])
+    calibrated = observed.calibrated
+    polarisation: dict[str, Any] | None = None
+    if problem.cross is not None:
+        crossed = ObservedPolarisation(data, problem, calibration, stokes, kept[0]["mounts"])
+        drawn = np.concatenate([_read(paths[k], "feed_terms")[1:] for group in ensemble.groups for k in group])
+        leakage, calibrated = crossed.write_leakage(plan.at("leakage.csv"), drawn), crossed.without_leakage(calibrated)
+        polarisation = {"chi2": crossed.chi2(), "mounts": kept[0]["mounts"], "leakage": leakage}
     where = data.source, grid, data.frame_mjd, float(data.frequency_hz.mean()), fitted_beam(data.uv)
     with create_movie(plan.at("movie.h5"), *where, provenance) as file:
-        file["I"] = movie
+        file.update(zip("IQUV", stokes, strict=False))
         file["dirty"], file["dirty_beam"] = observed.dirty_images()
-        motion_fixed = _write_errors(file, ensemble, movie, grid.pixels / problem.beams, report)
+        motion_fixed = _write_errors(file, ensemble, stokes, grid.pixels / problem.beams, report)
         for group in range(1, len(ensemble.groups)):
-            file[f"alternatives/{group}"] = ensemble.mean(group)
+            file[f"alternatives/{group}"] = ensemble.mean(group)[0]
         _write_plotted(file, observed)
         sigma = _median(kept, "variability_sigma")
         evidence = Evidence(
@@ -62,6 +75,8 @@ def combine(plan: Plan, report: Report) -> None:
             variability_sigma=sigma,
             motion_fixed=motion_fixed,
             has_error_bars=ensemble.sample_count > 0,
+            cross_hand_chi2=polarisation["chi2"]["cross_hands"] if polarisation else None,
+            hands_aligned=notes["hands_aligned"],
         )
         gains = write_gains(plan.at("gains.csv"), observed)
         checks = {
@@ -72,13 +87,14 @@ def combine(plan: Plan, report: Report) -> None:
             if sigma is None
             else {"sigma": sigma, "variable": sigma >= VARIABLE_SIGMA, "motion_fixed": motion_fixed},
             "gains": gains,
+            "polarisation": polarisation,
             "members": [fit.facts for fit in ensemble.fits],
             "pictures": ensemble.groups,
             "rejected_members": ensemble.rejected,
-            "choices": [asdict(choice) for choice in choices + _learned(plan, data, problem, calibration, movie)],
+            "choices": notes["choices"] + [asdict(choice) for choice in _learned(plan, data, problem, calibration, movie)],
         }
         file["checks"] = json.dumps(checks)
-        write_selfcal(plan.at("selfcal"), observed)
+        write_selfcal(plan.at("selfcal"), None if problem.calibrated and not polarisation else calibrated)
     write_json(plan.at("fit.json"), checks)
 
 
@@ -87,12 +103,17 @@ def _read(path: Path, name: str) -> Any:
         return file[name][()]
 
 
+def _fractions(path: Path, draw: int) -> Frames:
+    return fractions(torch.from_numpy(_read(path, f"polarised/{draw}"))).numpy()
+
+
 def _open_member(path: Path) -> Fit:
     with h5py.File(path) as file:
         return Fit(
             partial(lambda p, draw: _read(p, f"draws/{draw}"), path),
             len(file["draws"]) - 1,
             json.loads(file["facts"][()]),
+            partial(_fractions, path) if "polarised" in file else None,
         )
 
 
@@ -113,19 +134,21 @@ def _pooled_calibration(problem: Problem, paths: list[Path], members: list[dict[
 
 
 def _write_errors(
-    file: h5py.File, ensemble: Ensemble, movie: Frames, beam_pixels: float, report: Report
+    file: h5py.File, ensemble: Ensemble, stokes: Frames, beam_pixels: float, report: Report
 ) -> float | None:
     """Samples, spread and the map of variability. Returns the share of the motion that the data fix."""
     if not ensemble.sample_count:
         return None
-    spread = Spread(movie, beam_pixels)
-    samples = file.create_dataset("samples", (ensemble.sample_count, *movie.shape), movie.dtype)
+    spreads, names = [Spread(movie, beam_pixels) for movie in stokes], ("samples", "samples_Q", "samples_U", "samples_V")
+    stacks = [file.create_dataset(name, (ensemble.sample_count, *stokes.shape[1:]), "f4") for name in names[: len(stokes)]]
     for index, sample in enumerate(ensemble.samples()):
-        samples[index] = sample
-        spread.add(sample)
-        report(0.9 * index / len(samples))
-    file["I_std"] = spread.std()
-    if len(movie) == 1:
+        for stack, spread, frames in zip(stacks, spreads, sample, strict=True):
+            stack[index] = frames
+            spread.add(frames)
+        report(0.9 * index / ensemble.sample_count)
+    file.update((f"{name}_std", spread.std()) for name, spread in zip("IQUV", spreads, strict=False))
+    spread = spreads[0]
+    if stokes.shape[1] == 1:
         return None
     file["variability"] = spread.variability()
     return spread.motion_fixed()

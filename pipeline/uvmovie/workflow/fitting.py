@@ -9,7 +9,6 @@ import h5py
 import torch
 
 from uvmovie.inference.member import Member, State
-from uvmovie.presets import PRESETS
 from uvmovie.storage import atomic
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.problems import choose_device, load_campaign, pose
@@ -24,7 +23,7 @@ def fit(plan: Plan, report: Report, index: int) -> None:
     torch.set_flush_denormal(True)
     request, (data, grid, _) = plan.request, load_campaign(plan)
     problem = pose(data, grid, plan.manifest, choose_device(request.device))
-    member = Member(problem, PRESETS[request.preset], request.seed, index)
+    member = Member(problem, plan.recipe, request.seed, index)
     output = plan.at(plan.member_file(index))
     checkpoint, saved = output.with_suffix(".checkpoint"), time.monotonic()
 
@@ -53,3 +52,8 @@ def _save(path: Path, state: State, facts: dict[str, Any]) -> None:
         for draw, fields in enumerate([state.fields, *state.samples]):
             assert fields is not None
             file[f"draws/{draw}"] = fields.numpy(force=True)
+        if state.polarisation is not None:
+            file["leaked"] = torch.as_tensor(calibration.leaked).numpy(force=True)
+            file["feed_terms"] = [instrument.by_track for _, instrument in state.polarised_draws]
+            for draw, (fields, _) in enumerate(state.polarised_draws):
+                file[f"polarised/{draw}"] = fields.numpy(force=True)

@@ -15,13 +15,14 @@ from uvmovie.campaign.locate import locate
 from uvmovie.campaign.manifest import Manifest, parse_manifest, read_yaml
 from uvmovie.campaign.survey import Survey, check_one_campaign, group_epochs, is_sgra, survey_file
 from uvmovie.errors import InputError
-from uvmovie.presets import PRESETS
+from uvmovie.presets import EQUIVARIANT_STEPS, PRESETS, Recipe
 from uvmovie.storage import fingerprint, read_json, write_json
 from uvmovie.workflow.folder import claim
 
 # Raise a stage's number when its results change, and it and all that follows it run again.
-VERSIONS = {"survey": 1, "ingest": 1, "operators": 1, "fit": 1, "combine": 1, "report": 1}
+VERSIONS = {"survey": 1, "ingest": 2, "operators": 1, "fit": 2, "combine": 2, "report": 2}
 INGEST_KEYS = {"source", "calibration", "frames", "noise_scale", "averaging", "station_names", "flags"}
+INGEST_KEYS |= {"stokes", "feed_rotation", "mounts"}
 REPORT_KEYS = {"name", "credit", "path"}
 SGRA_SETTINGS = {
     "scattering": ("sgra", "the source is Sgr A*, which is seen through interstellar scattering"),
@@ -62,7 +63,10 @@ class Request:
             raise InputError(f"There is no device {self.device!r}. Choose from auto, cpu, cuda or cuda:N.")
         if self.seed < 0:
             raise InputError(f"The seed {self.seed} is negative. Give 0 or more.")
-        return parse_manifest(self.content, self.origin)
+        manifest = parse_manifest(self.content, self.origin)
+        if self.preset == "paper" and manifest.stokes != "I":
+            raise InputError("The paper preset images total intensity only. Use quick or default, or set stokes: I.")
+        return manifest
 
 
 @dataclass(frozen=True)
@@ -96,16 +100,20 @@ class Plan:
         settings = self._settings(set(Manifest.model_fields) - REPORT_KEYS - {"files"})
         return f"work/campaign-{fingerprint(VERSIONS['operators'], self.epoch_files, settings)}.h5"
 
+    @property
+    def recipe(self) -> Recipe:
+        if self.manifest.method == "equivariant":
+            return Recipe("equivariant", decoder_steps=EQUIVARIANT_STEPS[self.request.preset])
+        return PRESETS[self.request.preset]
+
     def member_file(self, member: int | str) -> str:
         request = self.request
-        key = fingerprint(
-            VERSIONS["fit"], self.campaign_file, asdict(PRESETS[request.preset]), request.seed, request.device
-        )
+        key = fingerprint(VERSIONS["fit"], self.campaign_file, asdict(self.recipe), request.seed, request.device)
         return f"work/members/{key}-{member}.h5"
 
     @property
     def member_files(self) -> list[str]:
-        return [self.member_file(k) for k in range(PRESETS[self.request.preset].members)]
+        return [self.member_file(k) for k in range(self.recipe.members)]
 
     @property
     def movie_key(self) -> str:
@@ -115,6 +123,9 @@ class Plan:
     def report_key(self) -> str:
         return fingerprint(VERSIONS["report"], self.movie_key, self._settings(REPORT_KEYS))
 
+    def if_polarised(self, *names: str) -> list[str]:
+        return [] if self.manifest.stokes == "I" else list(names)
+
     @property
     def gpus(self) -> int:
         return int(self.request.device.startswith("cuda"))
@@ -123,7 +134,7 @@ class Plan:
         """For a scheduler. It is exact once the campaign has been assembled, and a guess before."""
         sizes = self.at(self.campaign_file).with_suffix(".json")
         pixels, visibilities = read_json(sizes) if sizes.exists() else (40 * 10**6, 10**5)
-        return 1500 + (pixels * limits.BYTES_PER_MOVIE_PIXEL + visibilities * limits.BYTES_PER_VISIBILITY) // 10**6
+        return 1500 + len(self.manifest.stokes) * (pixels * limits.BYTES_PER_MOVIE_PIXEL + visibilities * limits.BYTES_PER_VISIBILITY) // 10**6
 
     def at(self, name: str) -> Path:
         return Path(self.out, name)
@@ -165,9 +176,8 @@ def make_plan(request: Request, out: Path) -> Plan:
 
 def _check_stations(manifest: Manifest, surveys: Mapping[Path, Survey], origin: str) -> None:
     stations = sorted({name for survey in surveys.values() for name in survey["stations"]})
-    named = [flag.station for flag in manifest.flags if flag.station] + [
-        n for n in manifest.gain_priors if n != "DEFAULT"
-    ]
+    named = [flag.station for flag in manifest.flags if flag.station]
+    named += [name for name in (*manifest.gain_priors, *manifest.mounts) if name != "DEFAULT"]
     for name in named:
         if name not in stations:
             raise InputError(f"{origin}: no file has a station {name}. The stations are {', '.join(stations)}.")

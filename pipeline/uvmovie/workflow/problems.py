@@ -1,16 +1,18 @@
 """An assembled campaign and its manifest -> the problem that inference solves."""
 
 import os
+from typing import Any
 
 import numpy as np
 import torch
 
 from uvmovie.campaign import visibilities
-from uvmovie.campaign.assemble import Choice, zero_spacing
+from uvmovie.campaign.assemble import zero_spacing
 from uvmovie.campaign.manifest import Manifest
+from uvmovie.campaign.mounts import candidate_mounts, feed_angles
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.errors import InputError
-from uvmovie.inference.problem import Problem
+from uvmovie.inference.problem import CrossHands, Problem
 from uvmovie.workflow.plan import Plan
 from uvops.grid import Grid
 from uvops.scattering import SGRA
@@ -29,14 +31,14 @@ def choose_device(name: str) -> str:
     return name
 
 
-def load_campaign(plan: Plan) -> tuple[Visibilities, Grid, list[Choice]]:
+def load_campaign(plan: Plan) -> tuple[Visibilities, Grid, dict[str, Any]]:
     data, notes = visibilities.load(plan.at(plan.campaign_file))
-    return data, Grid(**notes["grid"]), [Choice(**choice) for choice in notes["choices"]]
+    return data, Grid(**notes["grid"]), notes
 
 
 def pose(data: Visibilities, grid: Grid, manifest: Manifest, device: str = "cpu") -> Problem:
     total, compact, frames = zero_spacing(data, grid), manifest.compact_flux, int(data.frame.max()) + 1
-    sigma, response, intra_site = data.sigma, None, data.intra_site & (data.uv_distance * grid.fov_rad < 0.1)
+    sigma, response, intra_site = data.sigma, None, data.sees_a_point(grid.fov_rad)
     if manifest.scattering == "sgra":
         response = SGRA.response(data.uv, data.frequency_hz)
         flux = np.quantile(np.abs(data.vis), 0.98) if total is None else total.mean()
@@ -61,5 +63,17 @@ def pose(data: Visibilities, grid: Grid, manifest: Manifest, device: str = "cpu"
         zero_spacing=total,
         flux=known,
         extended=False if total is None else None if compact is None else isinstance(compact, float),
+        cross=None if manifest.stokes == "I" else _cross_hands(data, manifest),
         device=device,
+    )
+
+
+def _cross_hands(data: Visibilities, manifest: Manifest) -> CrossHands:
+    tables, weights = candidate_mounts(data.stations, manifest.mounts), data.weights[:, 1:]
+    return CrossHands(
+        data.correlations[:, 1:],
+        np.where(weights > 0, weights.clip(1e-300) ** -0.5, np.inf),
+        {name: feed_angles(stations, data.source, data.time_mjd, data.pairs) for name, stations in tables.items()},
+        np.array([station.linear_feeds for station in data.stations]),
+        len(manifest.stokes) - 1,
     )

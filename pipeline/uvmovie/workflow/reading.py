@@ -3,6 +3,9 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
+from uvmovie import limits
 from uvmovie.campaign import visibilities
 from uvmovie.campaign.assemble import Choice, choose_grid, ingest_choices, join_epochs
 from uvmovie.errors import InputError
@@ -34,8 +37,11 @@ def operators(plan: Plan, report: Report) -> None:
     if manifest.calibration == "uncalibrated" and len(data.stations) < 3:
         raise InputError(f"{origin}: only two stations have data, which is too few to solve gains. Give more data.")
     grid, choices = choose_grid(data, manifest, origin)
-    choices += ingest_choices([note for _, notes in loaded for note in notes], manifest)
+    notes = [note for _, own in loaded for note in own]
+    choices, aligned = choices + ingest_choices(notes, manifest), any(note["hands_aligned"] for note in notes)
+    if manifest.method == "equivariant":
+        limits.check_equivariant(origin, np.bincount(data.frame).tolist())
     choices += [Choice(key, value, why) for key, (value, why) in plan.choices.items()]
     path = plan.at(plan.campaign_file)
     write_json(path.with_suffix(".json"), [(int(data.frame.max()) + 1) * grid.pixels**2, len(data)])
-    data.save(path, {"grid": asdict(grid), "choices": [asdict(choice) for choice in choices]})
+    data.save(path, {"grid": asdict(grid), "choices": [asdict(choice) for choice in choices], "hands_aligned": aligned})

@@ -89,15 +89,15 @@ def write_gains(path: Path, observed: Observed) -> dict[str, Any]:
     }
 
 
-def write_selfcal(folder: Path, observed: Observed) -> None:
+def write_selfcal(folder: Path, calibrated: Visibilities | None) -> None:
     """One file for each epoch and band; none for data that came calibrated."""
     names = []
-    if observed.gains is not None:
+    if calibrated is not None:
         from uvmovie.campaign.export import write_uvfits
 
-        track = observed.data.track
+        track = calibrated.track
         for number in range(track.max() + 1):
-            part = observed.calibrated.select(track == number)
+            part = calibrated.select(track == number)
             names.append(f"{to_datetime(part.time_mjd.min()):%Y%m%dT%H%M}_band{part.band[0]}.uvfits")
             write_uvfits(folder / names[-1], part, "Averaged and self-calibrated by uvmovie")
     remove_stale(folder, r"\d{8}T\d{4}_band\d+\.uvfits", names)

@@ -1,0 +1,115 @@
+"""Q, U and V as fractions of the total intensity, drawn by the same fields and decoder, with the instrument."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uvmovie.inference.posterior import Posterior, Residuals, learn_spectra
+from uvmovie.inference.prior import Estimate, FieldPrior
+from uvmovie.inference.problem import Calibration, Problem, outlier_inflation
+from uvmovie.presets import Recipe
+from uvops.leakage import Feeds, Instrument, PolarisedLikelihood
+
+STILL_RMS, RESIDUAL_RMS = 0.2, 0.1
+# Noise that is added at first, as a share of the flux: a long first step would drive the fractions to their bound.
+FLOORS = (0.03, 0.005)
+# Circular polarisation is expected to be weaker than linear.
+CHANNEL_SCALES = (1.0, 1.0, 0.25)
+# Errors that do not belong to a station also leak total intensity, by this share of their size.
+SYSTEMATIC_LEAK = 0.3
+# Another table of mounts is taken only if it lowers minus the log posterior by this much.
+CLEARLY_BETTER = 25
+
+
+def fractions(fields: Tensor) -> Tensor:
+    """(C, ...) -> Q / I, U / I and perhaps V / I, whose squares sum to under 1."""
+    scaled = fields * fields.new_tensor(CHANNEL_SCALES[: len(fields)]).view(-1, *[1] * (fields.ndim - 1))
+    return scaled * (1 + scaled.square().sum(0)).rsqrt()
+
+
+@dataclass(frozen=True)
+class Polarisation:
+    """`mounts` names the feed rotations in use, and `inflation` (M, 3) multiplies the variance of outliers."""
+
+    estimate: Estimate
+    instrument: Instrument
+    mounts: str
+    inflation: np.ndarray | float = 1.0
+
+
+class CrossHandFit:
+    """The polarised products, calibrated with the gains that a total-intensity movie `images` (T, N, N) implies."""
+
+    def __init__(self, problem: Problem, calibration: Calibration, images: Tensor) -> None:
+        assert problem.cross is not None
+        self._problem, self._cross, self._images = problem, problem.cross, images
+        self._operator = problem.operator(images.shape[-1])
+        self._response = 1.0 if problem.response is None else problem.tensor(problem.response)
+        likelihood = problem.likelihood(images.shape[-1], calibration)
+        total = likelihood.sky(images)
+        self._total, self.gains = total.numpy(force=True), np.ones((len(total), 1), complex)
+        if likelihood.solver is not None:
+            self.gains[:, 0] = problem.network.baseline_gains(likelihood.solver(total)).numpy(force=True)
+        sizes = np.hypot(np.abs(self._cross.vis), SYSTEMATIC_LEAK * np.abs(problem.vis)[:, None])
+        self._sigma = np.hypot(self._cross.sigma, calibration.systematic * sizes) / np.abs(self.gains)
+        self._extended = problem.intra_site & calibration.extended
+
+    def visibilities(self, polarised: Tensor) -> Tensor:
+        """(C, T, N, N) in Jy per pixel -> (C, M)."""
+        return torch.stack([self._operator(frames) for frames in polarised]) * self._response
+
+    def feeds(self, mounts: str) -> Feeds:
+        problem = self._problem
+        return Feeds(problem.pairs, problem.track, self._cross.rotations[mounts], self._cross.linear, self._extended)
+
+    def likelihood(
+        self, model: Tensor, instrument: Instrument, mounts: str, inflation: np.ndarray | float = 1.0
+    ) -> PolarisedLikelihood:
+        stokes = np.c_[self._total, model.numpy(force=True).T, np.zeros((len(self._total), 3 - len(model)))]
+        sigma = self._sigma * inflation**0.5
+        return PolarisedLikelihood(self.feeds(mounts), self._cross.vis / self.gains, sigma, stokes, instrument)
+
+    def model(self, fields: Tensor) -> Tensor:
+        return self.visibilities(fractions(fields) * self._images)
+
+    def about(self, state: Polarisation) -> PolarisedLikelihood:
+        return self.likelihood(self.model(state.estimate.fields), state.instrument, state.mounts, state.inflation)
+
+    def residuals(self, likelihood: PolarisedLikelihood) -> Residuals:
+        return lambda fields: likelihood.residuals(self.model(fields))
+
+    def begin(self, recipe: Recipe, generator: torch.Generator) -> Polarisation:
+        """From an unpolarised sky and perfect feeds, under each table of mounts that the stations may have."""
+        problem, side = self._problem, self._images.shape[-1]
+        blank = self._images.new_zeros(self._cross.channels, 1, side, side)
+        prior, tried = FieldPrior.generic(problem.beams, problem.times, blank, STILL_RMS, RESIDUAL_RMS), []
+        for mounts in self._cross.rotations:
+            state = Polarisation(Estimate(prior, blank.new_zeros(prior.size)), Instrument.perfect(self.feeds(mounts)), mounts)
+            for floor in FLOORS:
+                inflation = 1 + (floor * problem.rough_flux / self._sigma) ** 2
+                state, posterior = self._climb(replace(state, inflation=inflation), recipe, generator)
+            energy = float(posterior.energy(state.estimate.white))
+            tried.append((1.01 * energy + CLEARLY_BETTER if tried else energy, state))
+        return replace(min(tried, key=lambda result: result[0])[1], inflation=1.0)
+
+    def _climb(self, state: Polarisation, recipe: Recipe, generator: torch.Generator) -> tuple[Polarisation, Posterior]:
+        likelihood = self.about(state)
+        posterior = Posterior(state.estimate, self.residuals(likelihood), recipe.sketches, generator)
+        estimate = posterior.climb(recipe.evaluations * 2 // 3)
+        return replace(state, estimate=estimate, instrument=likelihood.solve(self.model(estimate.fields))), posterior
+
+    def improve(self, state: Polarisation, recipe: Recipe, generator: torch.Generator, learn: bool) -> Polarisation:
+        state, posterior = self._climb(state, recipe, generator)
+        if not learn:
+            return state
+        estimate, count = state.estimate, self._cross.vis.size
+        recovered = posterior.rehearse(estimate.white, *posterior.draw(), recipe.rehearsal_steps * 2 // 3)[0]
+        squares = posterior.residuals(estimate.fields)[: 2 * count].view(-1, 3, 2).square().sum(2)
+        inflation = outlier_inflation(squares.cpu() * torch.as_tensor(state.inflation)).numpy()
+        return replace(state, estimate=estimate.rescaled(learn_spectra(estimate, recovered)), inflation=inflation)
+
+    def leaked(self, state: Polarisation) -> Tensor:
+        """(M,): what the feeds have added to the total intensity that was measured."""
+        return self._problem.tensor(self.about(state).spurious()[:, 0] * self.gains[:, 0] * self._cross.both_hands)
