@@ -36,9 +36,17 @@ def observe(ehtim, stokes, seed=0, leakage=0.05, gains=0.1, rotated=False, nasmy
     """One Obsdata and Image for each frame, and each station's true leakages. `rotated` leaves feed rotation in."""
     random, table = np.random.default_rng(seed), np.zeros(len(STATIONS), ehtim.const_def.DTARR)
     true = leakage * np.exp(2j * np.pi * random.random((len(STATIONS), 2)))
-    for row, (name, (position, sefd, elevation, angle)), (right, left) in zip(table, STATIONS.items(), true, strict=True):
+    for row, (name, (position, sefd, elevation, angle)), (right, left) in zip(
+        table, STATIONS.items(), true, strict=True
+    ):
         row["site"], row["x"], row["y"], row["z"], row["sefdr"], row["sefdl"] = name, *position, sefd, sefd
-        row["dr"], row["dl"], row["fr_par"], row["fr_elev"], row["fr_off"] = right, left, 1, elevation * nasmyth, angle * nasmyth
+        row["dr"], row["dl"], row["fr_par"], row["fr_elev"], row["fr_off"] = (
+            right,
+            left,
+            1,
+            elevation * nasmyth,
+            angle * nasmyth,
+        )
     observations, images = [], []
     with contextlib.redirect_stdout(io.StringIO()):
         for day, (total, *polarised) in enumerate(stokes.swapaxes(0, 1)):

@@ -56,16 +56,17 @@ class VisibilityLikelihood:
             model = torch.where(self.extended, self.total_flux[self.operator.frame], model)
         return model
 
-    def predict(self, images: Tensor) -> tuple[Tensor, Gains | None]:
-        model = self.sky(images)
+    def predict(self, images: Tensor, sky: Tensor | None = None) -> tuple[Tensor, Gains | None]:
+        """`sky` saves a transform, if the caller has it."""
+        model = self.sky(images) if sky is None else sky
         if self.solver is None:
             return model, None
         gains = self.solver(model)
         return model * self.solver.network.baseline_gains(gains), gains
 
-    def residuals(self, images: Tensor) -> Tensor:
+    def residuals(self, images: Tensor, sky: Tensor | None = None) -> Tensor:
         """Real and imaginary parts in sigmas (2 M,), followed by the terms of the priors on gains and flux."""
-        model, gains = self.predict(images)
+        model, gains = self.predict(images, sky)
         parts = [(torch.view_as_real(self.vis - model) / self.sigma[:, None]).view(-1)]
         if self.solver is not None and gains is not None:
             parts.append(self.solver.prior_residuals(gains))

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 
 class Group(Protocol):
@@ -30,7 +29,8 @@ class Shifts:
 
 @dataclass(frozen=True)
 class Rotations:
-    """Counter-clockwise by `count` even steps. Quarter turns are exact; others interpolate and lose the corners."""
+    """Counter-clockwise by `count` even steps. Quarter turns are exact. Others are three shears by the Fourier
+    shift theorem, which keep fine detail that interpolation would blur; the corners wrap round."""
 
     count: int = 360
 
@@ -38,14 +38,19 @@ class Rotations:
         return self.count
 
     def __call__(self, images: Tensor, element: int) -> Tensor:
-        quarters, rest = divmod(4 * element, self.count)
-        images = images.rot90(quarters, (-2, -1))
-        if not rest:
+        quarters = round(4 * element / self.count)
+        images, angle = images.rot90(quarters, (-2, -1)), math.pi / 2 * (4 * element / self.count - quarters)
+        if not angle:
             return images
-        angle = math.pi / 2 * rest / self.count
-        turn = images.new_tensor([[[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0]]])
-        places = functional.affine_grid(turn, [1, *images.shape], align_corners=False)
-        return functional.grid_sample(images[None], places, "bicubic", align_corners=False)[0]
+        images = _shear(images, math.tan(angle / 2))
+        return _shear(_shear(images.mT, -math.sin(angle)).mT, math.tan(angle / 2))
+
+
+def _shear(images: Tensor, slope: float) -> Tensor:
+    """Each row moves right by `slope` times its distance below the centre."""
+    size = images.shape[-1]
+    phases = torch.outer(torch.arange(size) - (size - 1) / 2, torch.fft.rfftfreq(size)).to(images)
+    return torch.fft.irfft(torch.fft.rfft(images) * torch.exp(-2j * math.pi * slope * phases), size)
 
 
 class Flips:

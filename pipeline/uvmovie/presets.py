@@ -33,7 +33,16 @@ PRESETS = {
             "quick", 1, 3, rounds=4, evaluations=25, rehearsal_steps=8, sketches=128, oversampling=7, decoder_steps=20
         ),
         Recipe(
-            "default", 4, 12, rounds=11, evaluations=70, rehearsal_steps=35, sketches=384, decoder_steps=200, samples=3, finalists=3
+            "default",
+            4,
+            12,
+            rounds=11,
+            evaluations=70,
+            rehearsal_steps=35,
+            sketches=384,
+            decoder_steps=200,
+            samples=3,
+            finalists=3,
         ),
         Recipe("paper", decoder_steps=2000),
     )

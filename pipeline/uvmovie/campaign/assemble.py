@@ -16,6 +16,7 @@ from uvmovie.units import SECONDS_PER_DAY, angle_unit, format_angle, format_base
 from uvops.grid import Grid
 
 FIELD_BEAMS = (6.0, 64.0)
+CORE_SHARE, JET_BEAMS = 0.5, 16.0
 PIXELS_PER_BEAM, FEWEST_PIXELS = 4.5, 64
 
 
@@ -45,10 +46,14 @@ def choose_grid(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Gr
     if fov_rad is None:
         shortest = np.quantile(distance[~data.intra_site], 0.02)
         widest = FIELD_BEAMS[1] if pixels is None else min(FIELD_BEAMS[1], pixels / PIXELS_PER_BEAM)
-        fov_rad = min(max(1.15 * longest / shortest, FIELD_BEAMS[0]), widest) / longest
+        amplitudes, beams = np.abs(data.vis), max(1.15 * longest / shortest, FIELD_BEAMS[0])
+        why = f"the shorter baselines ({format_baseline(shortest)}) see structure up to about this size"
+        kept = np.median(amplitudes[distance > longest / 2]) / np.quantile(amplitudes[~data.intra_site], 0.98)
+        if kept > CORE_SHARE and beams < JET_BEAMS:
+            beams, why = JET_BEAMS, f"{kept:.0%} of the flux is unresolved, and such a core needs room for a jet"
+        fov_rad = min(beams, widest) / longest
         size = angle_unit(fov_rad)[1]
         fov_rad = float(f"{fov_rad / size:.2g}") * size
-        why = f"the shorter baselines ({format_baseline(shortest)}) see structure up to about this size"
         choices.append(Choice("image.fov", format_angle(fov_rad), why))
     needed = Grid(1, fov_rad).pixels_needed(longest)
     if needed > limits.PIXELS:

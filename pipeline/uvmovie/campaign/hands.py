@@ -65,7 +65,9 @@ def choose_hands(file: UvFile, manifest: Manifest, every: int) -> Hands:
     rows, values, weights = _sample(file, every)
     own = correlations.four_products(names, values, weights)
     if hands.polarised and not own[1][..., 1:3].any() and len(values):
-        raise LayoutError("it has no cross hands, and so no polarisation. Give files with all four products, or set stokes: I")
+        raise LayoutError(
+            "it has no cross hands, and so no polarisation. Give files with all four products, or set stokes: I"
+        )
     if basis == LINEAR:
         hands = replace(hands, offsets=_offsets(file, rows, own))
     if basis == CIRCULAR or hands.polarised:

@@ -24,10 +24,16 @@ def candidate_mounts(stations: Sequence[Station], given: Mapping[str, str]) -> d
     def mounted(station: Station, known: bool) -> Station:
         name, angle = EHT_MOUNTS.get(station.name, (None, 0.0)) if known else (None, 0.0)
         name = given.get(station.name, name)
-        return replace(station, mount=MOUNTS[name] if name else station.mount, feed_angle_deg=station.feed_angle_deg or angle)
+        return replace(
+            station, mount=MOUNTS[name] if name else station.mount, feed_angle_deg=station.feed_angle_deg or angle
+        )
 
     known, filed = ([mounted(station, flag) for station in stations] for flag in (True, False))
-    return {"the antenna table": filed} if known == filed else {"the EHT's known mounts": known, "the antenna table": filed}
+    return (
+        {"the antenna table": filed}
+        if known == filed
+        else {"the EHT's known mounts": known, "the antenna table": filed}
+    )
 
 
 def feed_angles(
@@ -38,7 +44,9 @@ def feed_angles(
     hours, dec = hour_angle(time_mjd, source.ra_deg)[:, None], np.radians(source.dec_deg)
     # Older AIPS files count y westwards without saying so, which would put the source under the horizon.
     some = slice(None, None, len(pairs) // 200 + 1)
-    up = [np.mean(elevation_and_parallactic_angle(positions[some] * [1, s, 1], hours[some], dec)[0] > 0) for s in (1, -1)]
+    up = [
+        np.mean(elevation_and_parallactic_angle(positions[some] * [1, s, 1], hours[some], dec)[0] > 0) for s in (1, -1)
+    ]
     positions = positions * [1, -1 if up[1] > up[0] + 0.1 else 1, 1]
     mounts, offsets = np.array([[station.mount, station.feed_angle_deg] for station in stations]).T
     return feed_rotation(positions, mounts[pairs], hours, dec) + np.radians(offsets)[pairs]

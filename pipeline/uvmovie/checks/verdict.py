@@ -13,6 +13,8 @@ from uvops.grid import Grid
 
 POOR_CHI2, TOO_GOOD_CHI2 = 1.6, 0.3
 LARGE_SYSTEMATIC = 0.045
+# Miscalibration mostly loses signal, so a gain far above 1 points at the picture.
+LARGE_GAIN = 1.5
 VARIABLE_SIGMA = 3.0
 HEADLINES = {
     "good": "The movie fits the data.",
@@ -46,6 +48,7 @@ class Evidence:
     variability_sigma: float | None
     motion_fixed: float | None
     has_error_bars: bool
+    median_gains: dict[str, float]
     cross_hand_chi2: float | None = None
     hands_aligned: bool = False
 
@@ -157,6 +160,13 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
             "caution",
             f"Independent starts reached {evidence.pictures} different pictures that fit about equally well. "
             "The movie is one of them, the report shows each, and the error bars span them all.",
+        )
+    if large := {name: gain for name, gain in evidence.median_gains.items() if gain > LARGE_GAIN}:
+        yield Finding(
+            "gains",
+            "caution",
+            f"The fit needs gains of up to {max(large.values()):.2g} at {', '.join(large)}. Unless those amplitudes are "
+            "really that high, the picture lacks compact flux: set their gain_priors to 0.1.",
         )
     if evidence.jumps:
         text = "The source jumps between frames, but these data do not fix its position. Try another --seed."

@@ -9,9 +9,9 @@ from uvmovie import inverse
 from uvmovie.experiments.scoring import psnr
 from uvmovie.inference.elbo import falling_rate
 from uvmovie.inference.optimise import Adam
-from uvmovie.inference.shared import UnitDecoder
+from uvmovie.inference.shared import BoundedDecoder
 
-DIP_RATES, DIP_PILOTS, DIP_CHECKS = (1e-3, 3e-3, 1e-2), 4, 40
+DIP_RATES, DIP_PILOTS, DIP_CHECKS = (3e-4, 1e-3, 3e-3), 4, 40
 GAN = inverse.Architecture(latent=64, width=48, layers=3, dropout=0, smooth=True)
 GAN_BATCH, GAN_RATE, LATENT_WEIGHTS = 24, 2e-3, (0.1, 1.0)
 
@@ -58,9 +58,13 @@ def ambient_gan(noisy: Tensor, truth: Tensor, noise: inverse.Noise, steps: int) 
 
     The length of training and the weight of the latent's prior are the best of those tried.
     """
-    generator, tried = UnitDecoder(noisy.shape[-1], GAN), []
-    layers = [m for old, new in ((1, 16), (16, 32), (32, 64)) for m in (nn.Conv2d(old, new, 3, 2, 1), nn.LeakyReLU(0.2))]
-    critic = nn.Sequential(nn.Unflatten(1, (1, -1)), *layers, nn.Flatten(), nn.Linear(64 * (-(-noisy.shape[-1] // 8)) ** 2, 1))
+    generator, tried = BoundedDecoder(noisy.shape[-1], GAN), []
+    layers = [
+        m for old, new in ((1, 16), (16, 32), (32, 64)) for m in (nn.Conv2d(old, new, 3, 2, 1), nn.LeakyReLU(0.2))
+    ]
+    critic = nn.Sequential(
+        nn.Unflatten(1, (1, -1)), *layers, nn.Flatten(), nn.Linear(64 * (-(-noisy.shape[-1] // 8)) ** 2, 1)
+    )
     forger, judge = (Adam(network.parameters(), (0.3, 0.99)) for network in (generator, critic))
     for step in range(1, steps + 1):
         real = noisy[torch.randint(len(noisy), (GAN_BATCH,))].requires_grad_()

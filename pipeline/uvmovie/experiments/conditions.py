@@ -17,7 +17,11 @@ def verdicts() -> dict[tuple[str, str], Conditions]:
     """A shift that wraps round is no symmetry of CT, so its images keep clear of the edge, as a patient does."""
     offsets = torch.arange(PIXELS) - (PIXELS - 1) / 2
     clear = torch.hypot(offsets[:, None], offsets) < PIXELS / 2 - REACH
-    mri, radon, mask = inverse.Mri.random(PIXELS, 4), inverse.Radon(PIXELS, VIEWS), inverse.Inpainting.random(PIXELS, 0.3)
+    mri, radon, mask = (
+        inverse.Mri.random(PIXELS, 4),
+        inverse.Radon(PIXELS, VIEWS),
+        inverse.Inpainting.random(PIXELS, 0.3),
+    )
     return {
         ("MRI", "shifts"): inverse.check_conditions(mri, inverse.Shifts(), PIXELS),
         ("MRI", "rotations"): inverse.check_conditions(mri, inverse.Rotations(36), PIXELS, clear),
@@ -36,4 +40,7 @@ def conditions(job: Job) -> dict[str, Any]:
     ax.set(xlabel="rank over the number of pixels; learning needs 1", xlim=(0, 1))
     figure.legend(loc="outside upper center", ncols=2)
     scoring.save(figure, job.out)
-    return {name: one._asdict() | {"equivariant": one.equivariant, "learnable": one.learnable} for name, one in found.items()}
+    return {
+        name: one._asdict() | {"equivariant": one.equivariant, "learnable": one.learnable}
+        for name, one in found.items()
+    }

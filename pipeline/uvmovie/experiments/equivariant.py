@@ -16,7 +16,7 @@ from uvops.operators import Invertible
 from uvops.symmetries import Group
 
 NOISE_LEVELS = (0.01, 0.1, 0.2)
-PHOTONS, READ_NOISE, VIEWS = 1e5, 30, 50
+PHOTONS, READ_NOISE, VIEWS = 5000, 10, 50
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def _mri(job: Job, acceleration: int, sigmas: Sequence[float]) -> list[Task]:
     pixels = 320 if job.published else 64
     training, held_out = (part * _disc(pixels) for part in _patches(job, images.brains, pixels, 0.8, 1))
     operator = inverse.Mri.random(pixels, acceleration)
-    return [Task(training, held_out, operator, inverse.Noise(sigma), (inverse.Rotations(),)) for sigma in sigmas]
+    groups = (inverse.Rotations(),)
+    return [Task(training, held_out, operator, inverse.Noise(s), groups, 0.3 if s > 0.05 else 1.0) for s in sigmas]
 
 
 def mri(job: Job) -> dict[str, Any]:
@@ -109,14 +110,16 @@ def mri_noise(job: Job) -> dict[str, Any]:
 def inpainting(job: Job) -> dict[str, Any]:
     pixels = 256 if job.published else 48
     training, held_out = _patches(job, images.photographs, pixels, 0.2, 0.6)
-    task = Task(training, held_out, inverse.Inpainting.random(pixels, 0.3), inverse.Noise(gain=0.1), (inverse.Shifts(),))
+    task = Task(
+        training, held_out, inverse.Inpainting.random(pixels, 0.3), inverse.Noise(gain=0.1), (inverse.Shifts(),)
+    )
     return task.report(job, "Inpainting of 30% under Poisson noise of rate 10", 1000)
 
 
 def ct(job: Job) -> dict[str, Any]:
     pixels = 128 if job.published else 80
     training, held_out = (part * _disc(pixels) for part in _patches(job, images.ct_slices, pixels, 0.5, 1))
-    operator = inverse.Transmission(inverse.Radon(pixels, VIEWS), attenuation=12 / pixels)
+    operator = inverse.Transmission(inverse.Radon(pixels, VIEWS), attenuation=8 / pixels)
     noise = inverse.Noise(READ_NOISE / PHOTONS, 1 / PHOTONS)
     task = Task(training, held_out, operator, noise, (inverse.Rotations(),), 0.1)
     return task.report(job, f"CT from {VIEWS} views under Poisson-Gaussian noise", 1000)

@@ -95,6 +95,22 @@ def faces() -> list[Picture]:
     return list(lfw_subset()[:100].astype(np.float32))
 
 
+def poses(count: int, pixels: int) -> Tensor:
+    """One photograph of a face, each time turned, scaled, moved and lit at random."""
+    portrait = _cut(_packaged("skimage", "data", ["astronaut.png"])[0], 20, 124, 200, 2 * pixels)
+    random = torch.Generator().manual_seed(0)
+    turn, size, wide, right, down, *light = torch.rand(8, count, generator=random) * 2 - 1
+    scale, angle = 0.5 + 0.05 * size, 0.2 * turn
+    across = torch.stack([(1 + 0.1 * wide) * scale * angle.cos(), -scale * angle.sin(), 0.05 * right], 1)
+    along = torch.stack([scale * angle.sin(), scale * angle.cos(), 0.05 * down], 1)
+    places = functional.affine_grid(torch.stack([across, along], 1), [count, 1, pixels, pixels], align_corners=False)
+    views = functional.grid_sample(portrait.expand(count, 1, -1, -1), places, "bicubic", align_corners=False)[:, 0]
+    level, sideways, upwards = (values[:, None, None] for values in light)
+    return (views * (0.85 + 0.15 * level + 0.4 * sideways * places[..., 0] + 0.3 * upwards * places[..., 1])).clamp(
+        0, 1
+    )
+
+
 def photographs() -> list[Picture]:
     return _packaged("skimage", "data", PHOTOGRAPHS)
 

@@ -9,20 +9,27 @@ from uvmovie import inverse
 from uvmovie.experiments import images, scoring
 from uvmovie.experiments.runner import Job
 from uvmovie.inference.decoder import PUBLISHED
+from uvops.operators import Operator
 
 COUNT, SNR_DB, PIXELS = 150, 52, 28
-SMALL = inverse.Architecture(width=64, layers=4)
+SMALL = inverse.Architecture(width=64, layers=3, smooth=True)
 
 
 def phase_retrieval(job: Job) -> dict[str, Any]:
     truth = (images.digits()[8] if job.images is None else images.squares(images.own(job.images, 2), PIXELS))[:COUNT]
-    operators = {"Gaussian": inverse.GaussianMagnitude.random(PIXELS, PIXELS**2 // 2), "Fourier": inverse.FourierMagnitude(2)}
-    results = {"mean of the true images": truth.mean(0).expand_as(truth)}
+    operators: dict[str, Operator] = {
+        "Gaussian": inverse.GaussianMagnitude.random(PIXELS, PIXELS**2 // 2),
+        "Fourier": inverse.FourierMagnitude(2),
+    }
+    results = {"true mean": truth.mean(0).expand_as(truth)}
+    offsets = (torch.arange(PIXELS) - (PIXELS - 1) / 2) / PIXELS
+    blob = 0.5 * torch.exp(-0.5 * (offsets[:, None] ** 2 + offsets**2) / 0.15**2)
     for name, operator in operators.items():
-        clean = operator(truth)  # type: ignore[operator]
+        clean = operator(truth)
         noise, architecture = inverse.Noise(scoring.snr_sigma(clean, SNR_DB)), PUBLISHED if job.published else SMALL
-        steps = job.steps(4000, 100_000)
-        fit = inverse.fit_shared(operator, noise, noise(clean), PIXELS, architecture=architecture, steps=steps, seed=job.seed)  # type: ignore[arg-type]
+        options: dict[str, Any] = {"architecture": architecture, "start": blob, "tempering": True, "seed": job.seed}
+        options |= {"steps": job.steps(5000, 100_000), "rate": 2e-3}
+        fit = inverse.fit_shared(operator, noise, noise(clean), PIXELS, **options)
         results[name] = fit.mean()
     results["Fourier, aligned"] = aligned(truth, results["Fourier"])
     title = f"Phase retrieval of {len(truth)} images at {SNR_DB} dB"

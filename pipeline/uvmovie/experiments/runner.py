@@ -49,7 +49,9 @@ def run_experiment(name: str, job: Job) -> dict[str, Any]:
         try:
             results = getattr(import_module(f"uvmovie.experiments.{HOMES[name]}"), name.replace("-", "_"))(job)
         except ModuleNotFoundError as error:
-            raise InputError(f"{error.name} is missing. Install uvmovie with its extra: pip install '.[experiments]'.") from None
+            raise InputError(
+                f"{error.name} is missing. Install uvmovie with its extra: pip install '.[experiments]'."
+            ) from None
         results |= {"experiment": name, "images": str(job.images or "from packages"), "published_size": job.published}
         results |= {"effort": job.effort, "seed": job.seed, "version": __version__}
         write_json(job.out / "results.json", results | {"seconds": round(time.perf_counter() - start, 1)})

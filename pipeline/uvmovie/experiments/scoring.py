@@ -40,7 +40,7 @@ def save(figure: Figure, out: Path) -> None:
 
 def compare_in_rows(out: Path, title: str, truth: Tensor, results: Mapping[str, Tensor]) -> dict[str, float]:
     """Write the figure, and return each method's PSNR."""
-    figure = Figure((10, 1.05 * len(results) + 1.5), layout="constrained")
+    figure = Figure((10.5, 1.05 * len(results) + 1.5), layout="constrained")
     figure.suptitle(title)
     draw_rows(figure, labelled(truth, results))
     save(figure, out)

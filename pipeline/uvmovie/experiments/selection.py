@@ -22,7 +22,7 @@ PROBLEMS = {"denoising": (inverse.Identity(), 0.5), "phase retrieval": (inverse.
 def model_selection(job: Job) -> dict[str, Any]:
     """Generators learn from each digit's first 450 images. The tables take the next one of the digits 0 to 4."""
     digits, architecture = images.digits(), PUBLISHED if job.published else SMALL
-    options = {"architecture": architecture, "steps": job.steps(1000, 20_000), "batch_size": 45, "seed": job.seed}
+    options = {"architecture": architecture, "steps": job.steps(500, 20_000), "batch_size": 45, "seed": job.seed}
     options |= {} if job.published else {"rate": 2e-2}
     noise = inverse.Noise(TRAINING_SIGMA)
     fits = [inverse.fit_shared(inverse.Identity(), noise, one[:TRAINING], 28, **options) for one in digits]  # type: ignore[arg-type]
@@ -31,7 +31,7 @@ def model_selection(job: Job) -> dict[str, Any]:
     figure = Figure((15, 7), layout="constrained")
     for panel, (name, (operator, variance)) in zip(figure.subfigures(2), PROBLEMS.items(), strict=True):
         noise = inverse.Noise(variance**0.5)
-        measured, steps = noise(operator(truth)), job.steps(120, 2000)
+        measured, steps = noise(operator(truth)), job.steps(60, 2000)
         scores = [
             inverse.score_generator(fit.generator, architecture.latent, operator, noise, measured, steps=steps)
             for fit in fits

@@ -22,6 +22,7 @@ from uvmovie.inference.start import find_start, intensity_residuals
 from uvmovie.inference.structure import soften
 from uvmovie.presets import Recipe
 from uvops.leakage import Instrument
+from uvops.shifts import best_shift, shifted
 
 TRAINING_STAGES = 20
 # The decoder is asked to explain the motion to this share of its size; the residual field does the rest.
@@ -92,6 +93,7 @@ class Member:
     def _change(self, before: Estimate, after: Estimate) -> float:
         """How far the movie moved, relative to itself, at a third of the beam."""
         old, new = (soften(e.fields[0].exp().numpy(force=True), self.problem.coarse_beams) for e in (before, after))
+        new = new if self.problem.calibrated else shifted(new, best_shift(old, new))
         return float(np.linalg.norm(new - old) / np.linalg.norm(old))
 
     def _start(self, state: State, generator: torch.Generator) -> None:
@@ -164,7 +166,9 @@ class Member:
         assert state.polarisation is not None
         fit, estimate = self._cross_hands(state, state.samples[-1]), state.polarisation.estimate
         likelihood = fit.about(state.polarisation)
-        fields = trials.draw_sample(estimate.under(estimate.prior.wary()), fit.residuals(likelihood), self.recipe, generator)
+        fields = trials.draw_sample(
+            estimate.under(estimate.prior.wary()), fit.residuals(likelihood), self.recipe, generator
+        )
         noise = torch.randn(len(likelihood.residuals(fit.model(fields))), generator=generator, dtype=torch.float64)
         state.polarised_draws.append((fields, likelihood.solve(fit.model(fields), noise.numpy())))
 

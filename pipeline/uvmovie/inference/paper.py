@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from uvmovie.inference.decoder import PUBLISHED, DeepDecoder
+from uvmovie.inference.decoder import PUBLISHED
 from uvmovie.inference.latents import Batch, GaussianLatents
 from uvmovie.inference.problem import Problem
-from uvmovie.inference.shared import SharedFit
+from uvmovie.inference.shared import BoundedDecoder, SharedFit
 from uvmovie.inference.start import rough_width
 from uvmovie.inference.structure import gaussian_envelope
 from uvops.likelihood import VisibilityLikelihood
@@ -18,26 +18,13 @@ BATCH_PIXELS, RATE = 6 * 64**2, 3e-3
 FLOORS = (*np.geomspace(0.3, 0.003, 10), *[0.0] * 10)
 
 
-class _Brightness(nn.Module):
-    """The decoder through a sigmoid, in Jy per pixel. It starts as a central blob, since phases may not place it."""
-
-    start: Tensor
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__()
-        self.decoder = DeepDecoder(problem.grid.pixels, PUBLISHED)
-        blob = gaussian_envelope(problem.grid.pixels, 1.2 * rough_width(problem), problem.rough_flux)
-        self._peak = 30 * float(np.exp(blob.max()))
-        self.register_buffer("start", torch.tensor(blob - np.log(self._peak)).float())
-
-    def forward(self, latents: Tensor) -> Tensor:
-        return self._peak * torch.sigmoid(self.decoder(latents)[:, 0] + self.start)
-
-
 def begin_paper(problem: Problem, steps: int) -> SharedFit:
+    """The decoder starts as a central blob, since phases may not place the source."""
+    blob = torch.tensor(gaussian_envelope(problem.grid.pixels, 1.2 * rough_width(problem), problem.rough_flux)).exp()
+    decoder = BoundedDecoder(problem.grid.pixels, PUBLISHED, blob, peak=30 * float(blob.max()))
     latents = GaussianLatents(len(problem.times), PUBLISHED.latent)
     size = max(1, BATCH_PIXELS // problem.grid.pixels**2)
-    return SharedFit(_Brightness(problem).to(problem.device), latents.to(problem.device), size, steps, RATE)
+    return SharedFit(decoder.to(problem.device), latents.to(problem.device), size, steps, RATE)
 
 
 def train_paper(problem: Problem, fit: SharedFit, until: int) -> None:

@@ -86,7 +86,9 @@ class CrossHandFit:
         blank = self._images.new_zeros(self._cross.channels, 1, side, side)
         prior, tried = FieldPrior.generic(problem.beams, problem.times, blank, STILL_RMS, RESIDUAL_RMS), []
         for mounts in self._cross.rotations:
-            state = Polarisation(Estimate(prior, blank.new_zeros(prior.size)), Instrument.perfect(self.feeds(mounts)), mounts)
+            state = Polarisation(
+                Estimate(prior, blank.new_zeros(prior.size)), Instrument.perfect(self.feeds(mounts)), mounts
+            )
             for floor in FLOORS:
                 inflation = 1 + (floor * problem.rough_flux / self._sigma) ** 2
                 state, posterior = self._climb(replace(state, inflation=inflation), recipe, generator)

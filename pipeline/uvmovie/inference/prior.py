@@ -15,6 +15,8 @@ from uvops.linear import apply_linear
 
 # Cosine modes for each beam across the field: detail to 4 and to 2.5 times the longest baseline.
 STILL_MODES, RESIDUAL_MODES = 8, 6
+# A wider field holds more features, not smoother ones.
+SMOOTH_BEAMS = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class FieldPrior:
             mean,
             torch.tensor(basis).to(mean),
             frequencies,
-            Spectrum.power_law(space, SPACE_KNOTS, 2, 0.5 / beams, still_rms),
+            Spectrum.power_law(space, SPACE_KNOTS, 2, 0.5 / min(beams, SMOOTH_BEAMS), still_rms),
             Spectrum.power_law(space, SPACE_KNOTS, 2, 0.3, residual_rms),
             Spectrum.power_law(frequencies if len(frequencies) else np.zeros(1), TIME_KNOTS, 1, 0.3, 1, spatial=False),
         )

@@ -17,7 +17,7 @@ from uvops.likelihood import GainPrior, VisibilityLikelihood
 Array = NDArray[np.float64]
 Labels = NDArray[np.int64]
 
-USUAL_GAIN_ERROR, SELF_CALIBRATED_ERROR = 0.1, 0.02
+USUAL_GAIN_ERROR, SELF_CALIBRATED_ERROR, SELF_CALIBRATED_OFFSET = 0.1, 0.02, 0.005
 # A station that is worse than usual errs one way, and for hours, so its many gains say far less than their number.
 DISTRUST = 4.0
 # Stations with a partner on their site measure the total flux whatever the picture, and are calibrated on it.
@@ -123,6 +123,16 @@ class Problem:
         amplitudes, cycles = np.abs(self.vis[~self.intra_site]), self.cycles[~self.intra_site]
         return float(np.median(amplitudes[cycles <= np.quantile(cycles, 0.05)]))
 
+    @cached_property
+    def shortest_rows(self) -> Labels:
+        """(T, 4): each frame's shortest baselines."""
+        order, counts = np.lexsort((self.cycles, self.frame)), np.bincount(self.frame)
+        return order[(np.cumsum(counts) - counts)[:, None] + np.minimum(np.arange(4), counts[:, None] - 1)]
+
+    @property
+    def flux_is_measured(self) -> bool:
+        return self.zero_spacing is not None or self.flux is not None
+
     @property
     def starts_extended(self) -> bool:
         """Unless it is known: whether much of the flux is gone by the shortest baseline between sites."""
@@ -157,9 +167,10 @@ class Problem:
     def gain_prior(self, measured: Tensor) -> GainPrior:
         """From each station's measured scatter. Offsets trade against the picture, so they are never measured."""
         paired = np.isin(np.arange(len(measured)), self.pairs[self.intra_site])
-        usual = SELF_CALIBRATED_ERROR if self.self_calibrated and not paired.any() else USUAL_GAIN_ERROR
-        excess = (DISTRUST * (measured - usual)).clamp(0, 1)
-        offset, scatter = self.tensor(np.where(paired, PAIRED_OFFSET, usual)) + excess, usual + excess
+        fitted = self.self_calibrated and not paired.any()
+        usual, lasting = (SELF_CALIBRATED_ERROR, SELF_CALIBRATED_OFFSET) if fitted else (USUAL_GAIN_ERROR,) * 2
+        excess = ((1 if fitted else DISTRUST) * (measured - usual)).clamp(0, 1)
+        offset, scatter = self.tensor(np.where(paired, PAIRED_OFFSET, lasting)) + excess, usual + excess
         given = self.tensor(self.gain_priors)
         return GainPrior(torch.where(given.isnan(), offset, given), torch.where(given.isnan(), scatter, given))
 

@@ -55,7 +55,7 @@ def fit_round(
     likelihood, images = problem.likelihood(pixels, calibration, floor), estimate.fields[0].exp()
     calibration = recalibrate(problem, calibration, likelihood, images, None if floor else rehearsed)
     image, calibration = mean_image(estimate), replace(calibration, core=find_core(problem, estimate))
-    if problem.zero_spacing is None and problem.flux is None and not floor:
+    if not problem.flux_is_measured and not floor:
         noise = float((problem.image_noise**-2).sum() ** -0.5)
         empty = emptiness(image, estimate.prior.beam_pixels, 4 * noise)
         calibration = replace(calibration, emptiness=problem.tensor(empty))

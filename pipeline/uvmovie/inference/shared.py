@@ -11,8 +11,11 @@ from uvmovie.inference.decoder import PUBLISHED, Architecture, DeepDecoder
 from uvmovie.inference.elbo import elbo_proxy, falling_rate, seeded
 from uvmovie.inference.latents import Batch, GaussianLatents
 from uvmovie.inference.optimise import Adam
+from uvops.grid import cosine_basis
 from uvops.noise import Noise
 from uvops.operators import Operator, for_batch
+
+FIRST_NATS, TEMPERED = 300.0, 0.9
 
 # Given a step and its images' batch, the log likelihood (B,) of those images.
 BatchLikelihood = Callable[[int, Batch, Tensor], Tensor]
@@ -54,11 +57,36 @@ class SharedFit:
         return sum((self.sample() for _ in range(1, samples)), self.sample()) / samples
 
 
-class UnitDecoder(DeepDecoder):
-    """Latents (B, L) -> images (B, N, N) between 0 and 1."""
+class BoundedDecoder(DeepDecoder):
+    """Latents (B, L) -> images (B, N, N) from 0 to `peak`, which begin near the image `start`."""
+
+    logits: Tensor
+
+    def __init__(self, pixels: int, architecture: Architecture, start: Tensor | None = None, peak: float = 1.0) -> None:
+        super().__init__(pixels, architecture)
+        self._peak = peak
+        self.register_buffer("logits", torch.zeros(()) if start is None else (start / peak).logit(1e-12).float())
 
     def forward(self, latents: Tensor) -> Tensor:
-        return super().forward(latents)[:, 0].sigmoid()
+        return self._peak * (super().forward(latents)[:, 0] + self.logits).sigmoid()
+
+
+class WithResidual(nn.Module):
+    """A decoder plus a Gaussian field with a learned spectrum. The field's N^2 white numbers follow the latent."""
+
+    basis: Tensor
+
+    def __init__(self, decoder: BoundedDecoder, pixels: int) -> None:
+        super().__init__()
+        self.decoder = decoder
+        self.register_buffer("basis", torch.tensor(cosine_basis(pixels, pixels) / pixels**0.5).float())
+        orders = torch.arange(pixels) / pixels
+        self.log_scale = nn.Parameter(torch.log(0.03 / (torch.hypot(orders[:, None], orders) + 0.05)))
+
+    def forward(self, latents: Tensor) -> Tensor:
+        own, white = latents.split([self.decoder.architecture.latent, self.log_scale.numel()], 1)
+        modes = white.view(-1, *self.log_scale.shape) * self.log_scale.exp()
+        return self.decoder(own) + self.basis @ modes @ self.basis.T
 
 
 def fit_shared(
@@ -68,23 +96,43 @@ def fit_shared(
     pixels: int,
     *,
     architecture: Architecture = PUBLISHED,
+    start: Tensor | None = None,
+    residual: bool = False,
+    tempering: bool = False,
     steps: int = 2000,
     batch_size: int = 16,
     rate: float = 3e-3,
     seed: int = 0,
 ) -> SharedFit:
-    """Fit one generator to the measurements (images, ...) of square images whose values lie from 0 to 1."""
+    """Fit one generator to the measurements (images, ...) of square images whose values lie from 0 to 1.
+
+    `start` (N, N) is where the images begin; give a central blob if the operator cannot see a shift.
+    `residual` adds a field to each image, as the radio presets do, for images that differ by more than a latent holds.
+    `tempering` weakens the likelihood at first, lest precise data tear the images apart before they share anything.
+    """
     if not measured.isfinite().all():
         raise ValueError("some measurements are not finite: leave them out of the operator")
 
-    def log_likelihood(step: int, batch: Batch, images: Tensor) -> Tensor:
+    def plain(batch: Batch, images: Tensor) -> Tensor:
         clean = for_batch(operator, batch)(images)
         if clean.shape != measured[batch].shape:
-            raise ValueError(f"the operator gives {tuple(clean.shape[1:])} for each image, not {tuple(measured.shape[1:])}")
+            raise ValueError(
+                f"the operator gives {tuple(clean.shape[1:])} for each image, not {tuple(measured.shape[1:])}"
+            )
         return noise.for_batch(batch).log_likelihood(measured[batch], clean)
 
+    blank = measured.new_zeros(len(measured), pixels, pixels)
+    at_stake = float((noise.log_likelihood(measured, measured) - plain(slice(None), blank)).mean())
+    first = FIRST_NATS / max(at_stake, FIRST_NATS) if tempering else 1.0
+
+    def log_likelihood(step: int, batch: Batch, images: Tensor) -> Tensor:
+        return first ** max(0, 1 - step / (TEMPERED * steps)) * plain(batch, images)
+
     with seeded(seed):
-        generator, latents = UnitDecoder(pixels, architecture), GaussianLatents(len(measured), architecture.latent)
+        decoder = BoundedDecoder(pixels, architecture, start)
+        generator = WithResidual(decoder, pixels) if residual else decoder
+        size = architecture.latent + residual * pixels**2
+        latents = GaussianLatents(len(measured), size, full=not residual, spread=0.5 if residual else 0.1)
         fit = SharedFit(generator.to(measured.device), latents.to(measured.device), batch_size, steps, rate, 10.0)
         fit.train(log_likelihood)
     return fit

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.ndimage import center_of_mass, gaussian_filter
+from scipy.optimize import nnls
 from torch import Tensor
 
 from uvmovie.inference.posterior import Posterior, Residuals, normal_like
@@ -24,7 +25,10 @@ COARSE_OVERSAMPLING = 4
 # How far, in beams, the source may stray from the centre. A start that is held tightly falls into wrong minima.
 LOOSELY, TIGHTLY = 0.1, 0.015
 CORE_REACH, CORE_STRAY = 0.8, 0.03
+COMPACT_SHARE, WIDE_BEAMS = 0.3, 10
 HAZE_THRESHOLD = 0.3
+# A broad glow that no baseline sees makes every feature a small ripple in the log, and so cheap to draw.
+UNSEEN_PRICE = 30.0
 SPRAWL_PRICE = 5.0
 MOSTLY_COMPACT = 0.75
 
@@ -32,7 +36,7 @@ MOSTLY_COMPACT = 0.75
 def _centring_power(beams: float) -> int:
     """Squared, the brightness picks out a compact source from faint emission around it. But a wide field is
     for a long source, such as a one-sided jet, which needs its core off the centre to fit in."""
-    return 2 if beams <= 10 else 1
+    return 2 if beams <= WIDE_BEAMS else 1
 
 
 def intensity_residuals(
@@ -44,6 +48,7 @@ def intensity_residuals(
     lever = problem.tensor(offsets * problem.beams / centring)
     haze_price = problem.tensor(HAZE_THRESHOLD * problem.rough_flux / problem.image_noise)
 
+    shortest, frames = torch.tensor(problem.shortest_rows.ravel(), device=problem.device), len(problem.times)
     if calibration.core is not None:
         apart = (offsets.T - calibration.core) * problem.beams
         window = np.exp(-0.5 * (apart**2).sum(1) / CORE_REACH**2)
@@ -52,11 +57,18 @@ def intensity_residuals(
 
     def residuals(fields: Tensor) -> Tensor:
         images = fields[0].exp()
-        parts = [likelihood.residuals(images)]
-        if calibration.emptiness is not None:
-            # A positive image fits noise peaks and never troughs, so a haze builds up unless its flux has a price.
-            hazy = images.flatten(1) @ calibration.emptiness.view(-1) / images.sum((1, 2))
-            parts.append((1 + 2 * haze_price * hazy).sqrt())
+        sky = likelihood.sky(images)
+        parts = [likelihood.residuals(images, sky)]
+        if not problem.flux_is_measured:
+            # Prices are on shares of the flux that the shortest baselines see, so that no gain can lower them.
+            seen = (
+                torch.view_as_real(sky.index_select(0, shortest)).square().sum(1).view(frames, -1).mean(1) + 1e-20
+            ).sqrt()
+            price = UNSEEN_PRICE / frames * (images.sum((1, 2)) / seen).log().relu()
+            if calibration.emptiness is not None:
+                # A positive image fits noise peaks and never troughs, so a haze builds up unless its flux has a price.
+                price = price + haze_price * (images.flatten(1) @ calibration.emptiness.view(-1)) / seen
+            parts.append((1 + 2 * price).sqrt())
         if not problem.calibrated:
             weights = (images.sum(0).view(-1) / problem.rough_flux) ** _centring_power(problem.beams)
             parts.append(lever @ weights / weights.sum())
@@ -96,6 +108,25 @@ def rough_width(problem: Problem) -> float:
     widths, rows = np.geomspace(0.2 / problem.beams, 0.25, 40), rows[:: len(rows) // 5000 + 1]
     models = problem.rough_flux * np.exp(-2 * (np.pi * np.outer(widths, problem.cycles[rows])) ** 2)
     return float(widths[np.abs(np.abs(problem.vis[rows]) - models).sum(1).argmin()])
+
+
+def looks_compact(problem: Problem) -> bool:
+    """Whether the long baselines see what no one Gaussian would explain: a core in a wide field, or much of the flux."""
+    far = np.abs(problem.vis[problem.cycles > problem.cycles.max() / 2])
+    return bool(np.median(far) > COMPACT_SHARE * problem.rough_flux or problem.beams > WIDE_BEAMS)
+
+
+def layered_envelope(problem: Problem, pixels: int) -> np.ndarray:
+    """A log image of concentric Gaussians, whose amplitudes follow the data's out to the longest baseline."""
+    rows = np.flatnonzero(~problem.intra_site)
+    bins = np.array_split(rows[np.argsort(problem.cycles[rows])], min(len(rows), 16))
+    cycles, amplitudes = (
+        np.array([np.median(v[part]) for part in bins]) for v in (problem.cycles, np.abs(problem.vis))
+    )
+    widths = np.geomspace(0.12 / problem.beams, 0.15, 6)
+    shares = np.exp(-2 * (np.pi * np.outer(cycles, widths)) ** 2) / amplitudes[:, None]
+    fluxes = nnls(shares, np.ones(len(bins)))[0] + 0.02 * problem.rough_flux
+    return np.logaddexp.reduce([gaussian_envelope(pixels, *layer) for layer in zip(widths, fluxes, strict=True)])
 
 
 def find_start(
@@ -166,7 +197,9 @@ class _Race:
         """Fits of one picture to all the data, each from another random start."""
         frozen = self.problem.as_one_frame()
         # One badly calibrated station would bend every start to its errors, so a pilot first finds such stations.
-        pilot = self.descend(frozen, self.begin(frozen, self.blob(1.2), 0.5), FLOORS[:2])[1]
+        layered = layered_envelope(frozen, self.pixels) if looks_compact(frozen) else None
+        first = self.blob(1.2) if layered is None else layered
+        pilot = self.descend(frozen, self.begin(frozen, first, 0.5), FLOORS[:2])[1]
         likelihood = frozen.likelihood(self.pixels, self.calibration, FLOORS[-1] * frozen.rough_flux)
         scatter = gain_scatter(likelihood, pilot.fields[0].exp())
         scatter = torch.where(scatter > 1.5 * scatter.median(), scatter, 0)
@@ -179,7 +212,10 @@ class _Race:
             yield self.descend(frozen, hinted, STILL_FLOORS[0][-1:])
         for index in range(count - 1):
             gentle = index % 3 != 2 if count < 6 else index % 2 == 0
-            start = self.begin(frozen, self.blob(WIDTH_FACTORS[index % len(WIDTH_FACTORS)]), 1.0 if gentle else 0.6)
+            blob = self.blob(WIDTH_FACTORS[index % len(WIDTH_FACTORS)])
+            start = self.begin(
+                frozen, layered if layered is not None and index % 3 == 1 else blob, 1.0 if gentle else 0.6
+            )
             yield self.descend(frozen, start, STILL_FLOORS[not gentle])
 
     def set_moving(self, still: Estimate) -> tuple[float, Estimate]:

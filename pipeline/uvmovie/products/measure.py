@@ -9,7 +9,7 @@ import numpy as np
 
 from uvmovie.products import paths, polarised
 from uvmovie.products import ring as rings
-from uvmovie.products.sampling import Array, blur
+from uvmovie.products.sampling import Array, blur, low_pass
 from uvmovie.units import ANGLE
 
 if TYPE_CHECKING:
@@ -54,9 +54,8 @@ class Measurements:
         result = self.result
         return self.spacetime(blur(frames, result.grid, result.beam) if result.is_wide else frames)
 
-    def _numbers(self, sample: int | None) -> dict[str, Any]:
+    def _numbers(self, frames: Array, sample: int | None = None) -> dict[str, Any]:
         grid, times = self.result.grid, self.result.times_mjd
-        frames = self.frames if sample is None else self.result.read("samples", sample)
         numbers: dict[str, Any] = {"flux_jy": frames.sum((1, 2), dtype=float)}
         speed, ring = None, None
         if self.ring is not None:
@@ -86,9 +85,13 @@ class Measurements:
         from scipy.special import stdtrit
 
         count = self.result.sample_count
-        drawn = [self._numbers(k) for k in range(count)]
+        drawn = [self._numbers(self.result.read("samples", k), k) for k in range(count)]
+        if count:
+            # Samples share the movie's guess at detail finer than the beam, so intervals also span half of that.
+            seen = low_pass(self.frames, self.result.grid, 1 / self.result.resolution_rad)
+            drawn.append(self._numbers((self.frames + seen) / 2))
         entries = {}
-        for name, value in self._numbers(None).items():
+        for name, value in self._numbers(self.frames).items():
             errors = np.array([numbers[name] - value for numbers in drawn])
             if np.iscomplexobj(value):
                 fold = polarised.FOLDS.get(name, 1)
@@ -96,7 +99,7 @@ class Measurements:
                 value = np.angle(value, deg=True) % 360 / fold
             entries[name] = {"value": value}
             if count:
-                half = stdtrit(count, 0.975) * np.sqrt((errors**2).mean(0))
+                half = np.hypot(stdtrit(count, 0.975) * np.sqrt((errors[:-1] ** 2).mean(0)), errors[-1])
                 entries[name] |= {"low": value - half, "high": value + half}
         return entries
 

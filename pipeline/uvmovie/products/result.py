@@ -91,7 +91,11 @@ class Result:
 
     def dataset(self, name: str) -> Dataset:
         if name.split("/")[0] not in self:
-            cure = "Only the default preset gives error bars" if "_std" in name or "samples" in name else "See docs/results.md"
+            cure = (
+                "Only the default preset gives error bars"
+                if "_std" in name or "samples" in name
+                else "See docs/results.md"
+            )
             cure = "Set stokes: IQU or IQUV" if name[0] in "QUV" and name[0] not in self else cure
             raise InputError(f"{self.path}: it has no {name}. {cure}.")
         return Dataset(self.path, name, self._attributes.get("provenance"))

@@ -42,6 +42,16 @@ def blur(frames: Array, grid: Grid, beam: Beam) -> Array:
     return fft.irfft2(fft.rfft2(frames, (size, size)) * response, (size, size))[..., : grid.pixels, : grid.pixels]
 
 
+def low_pass(frames: Array, grid: Grid, max_uv: float) -> Array:
+    """Frames without the frequencies beyond the longest baseline: the most that a linear method could see."""
+    from scipy import fft
+
+    kept = (
+        np.hypot(fft.fftfreq(grid.pixels, grid.pixel_rad)[:, None], fft.rfftfreq(grid.pixels, grid.pixel_rad)) <= max_uv
+    )
+    return fft.irfft2(fft.rfft2(frames) * kept, frames.shape[-2:])
+
+
 def at_time(frames: Any, times: Array, time: float) -> Array:
     """A cubic through the nearest frames that never overshoots them; `frames` need only allow slicing."""
     if len(times) == 1:

@@ -71,7 +71,11 @@ def make_layer(result: "Result", name: str, style: Style, frames: Array | None =
     frames, cmap = result.read(name) if frames is None else frames, matplotlib.colormaps[style.cmap]
     if name in ("Q", "U", "V", "Q_std", "U_std", "V_std"):
         top = float(np.abs(frames).max()) * 1e3 or 1.0
-        scale = (cmap, colors.Normalize(0, top)) if "std" in name else (matplotlib.colormaps["RdBu_r"], colors.Normalize(-top, top))
+        scale = (
+            (cmap, colors.Normalize(0, top))
+            if "std" in name
+            else (matplotlib.colormaps["RdBu_r"], colors.Normalize(-top, top))
+        )
         return Layer(frames * 1e3, f"{name.replace('_std', ' error')} (mJy / pixel)", *scale, result.beam)
     if name == "dirty":
         scale, unit = (1e3, "mJy") if frames.max() < 0.5 else (1, "Jy")

@@ -50,7 +50,9 @@ class Canvas:
             left = number * PANEL_WIDTH + LEFT
             pixels.view("u4")[TOP : TOP + SKY, left : left + SKY, 0] = self._tables[number].take(np.asarray(levels))
             date.set_text(date_label(mjd, times))
-            passing = figures.draw_contours(ax, self._result, layer, frame) + figures.draw_ticks(ax, self._result, layer, mjd)
+            passing = figures.draw_contours(ax, self._result, layer, frame) + figures.draw_ticks(
+                ax, self._result, layer, mjd
+            )
             for artist in (*passing, *marks, date):
                 ax.draw_artist(artist)
             for artist in passing:
@@ -107,7 +109,13 @@ def write_pictures(result: Result, style: Style, report: Callable[[float], None]
     """frames/, dirty/ and, unless the caller makes its own, movie.mp4."""
     out, numbers = result.path.parent, range(len(result))
     for folder, stem, name, layers, unit in (
-        (out / "frames", "frame", "I", {name: name.upper() for name in (*"IQUV", *(f"{s}_std" for s in "IQUV"))}, "JY/PIXEL"),
+        (
+            out / "frames",
+            "frame",
+            "I",
+            {name: name.upper() for name in (*"IQUV", *(f"{s}_std" for s in "IQUV"))},
+            "JY/PIXEL",
+        ),
         (out / "dirty", "dirty", "dirty", {"dirty": "I", "dirty_beam": "BEAM"}, "JY/BEAM"),
     ):
         pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, folder, stem)

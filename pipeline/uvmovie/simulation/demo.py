@@ -7,22 +7,15 @@ from typing import Any
 import numpy as np
 
 from uvmovie.api import run
-from uvmovie.products.sampling import Array
+from uvmovie.products.sampling import low_pass
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.compare import compare, psnr
 from uvmovie.simulation.observe import draw_sky, observe, write_campaign
 from uvmovie.simulation.sheet import write_sheet
 from uvmovie.storage import write_json
 from uvmovie.workflow.folder import claim
-from uvops.grid import Grid
 
 FRAMES, SNR_DB = 60, 32
-
-
-def low_pass(movie: Array, grid: Grid, max_uv: float) -> Array:
-    """The movie without the frequencies beyond the longest baseline: the most that a linear method could see."""
-    frequencies = np.fft.fftfreq(grid.pixels, grid.pixel_rad)
-    return np.fft.ifft2(np.fft.fft2(movie) * (np.hypot(frequencies[:, None], frequencies) <= max_uv)).real
 
 
 def run_demo(out: Path, preset: str, cores: int | None, seed: int, device: str) -> dict[str, Any]:

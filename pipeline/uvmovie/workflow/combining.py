@@ -61,6 +61,7 @@ def combine(plan: Plan, report: Report) -> None:
             file[f"alternatives/{group}"] = ensemble.mean(group)[0]
         _write_plotted(file, observed)
         sigma = _median(kept, "variability_sigma")
+        gains = write_gains(plan.at("gains.csv"), observed)
         evidence = Evidence(
             fit=observed.comparison,
             grid=grid,
@@ -75,10 +76,10 @@ def combine(plan: Plan, report: Report) -> None:
             variability_sigma=sigma,
             motion_fixed=motion_fixed,
             has_error_bars=ensemble.sample_count > 0,
+            median_gains={name: gain["median"] for name, gain in gains.items()},
             cross_hand_chi2=polarisation["chi2"]["cross_hands"] if polarisation else None,
             hands_aligned=notes["hands_aligned"],
         )
-        gains = write_gains(plan.at("gains.csv"), observed)
         checks = {
             "verdict": judge(evidence),
             "chi2": {**observed.comparison.summary(), "held_out": _median(kept, "held_out_chi2")},
@@ -91,7 +92,8 @@ def combine(plan: Plan, report: Report) -> None:
             "members": [fit.facts for fit in ensemble.fits],
             "pictures": ensemble.groups,
             "rejected_members": ensemble.rejected,
-            "choices": notes["choices"] + [asdict(choice) for choice in _learned(plan, data, problem, calibration, movie)],
+            "choices": notes["choices"]
+            + [asdict(choice) for choice in _learned(plan, data, problem, calibration, movie)],
         }
         file["checks"] = json.dumps(checks)
         write_selfcal(plan.at("selfcal"), None if problem.calibrated and not polarisation else calibrated)
@@ -139,8 +141,13 @@ def _write_errors(
     """Samples, spread and the map of variability. Returns the share of the motion that the data fix."""
     if not ensemble.sample_count:
         return None
-    spreads, names = [Spread(movie, beam_pixels) for movie in stokes], ("samples", "samples_Q", "samples_U", "samples_V")
-    stacks = [file.create_dataset(name, (ensemble.sample_count, *stokes.shape[1:]), "f4") for name in names[: len(stokes)]]
+    spreads, names = (
+        [Spread(movie, beam_pixels) for movie in stokes],
+        ("samples", "samples_Q", "samples_U", "samples_V"),
+    )
+    stacks = [
+        file.create_dataset(name, (ensemble.sample_count, *stokes.shape[1:]), "f4") for name in names[: len(stokes)]
+    ]
     for index, sample in enumerate(ensemble.samples()):
         for stack, spread, frames in zip(stacks, spreads, sample, strict=True):
             stack[index] = frames

@@ -56,8 +56,12 @@ class ObservedPolarisation:
         columns: dict[str, list[Any]] = {"station": data.names}
         columns["feeds"] = ["XY" if station.linear_feeds else "RL" for station in data.stations]
         for k, name in enumerate(TERMS):
-            columns[f"{name}_real"], columns[f"{name}_imag"] = (p.round(5).tolist() for p in (terms[:, k].real, terms[:, k].imag))
+            columns[f"{name}_real"], columns[f"{name}_imag"] = (
+                p.round(5).tolist() for p in (terms[:, k].real, terms[:, k].imag)
+            )
             if len(errors):
                 columns[f"{name}_std"] = np.sqrt((np.abs(errors[..., k]) ** 2).mean(0) / 2).round(5).tolist()
         write_csv(path, columns)
-        return {name: {key: column[k] for key, column in list(columns.items())[1:]} for k, name in enumerate(data.names)}
+        return {
+            name: {key: column[k] for key, column in list(columns.items())[1:]} for k, name in enumerate(data.names)
+        }

@@ -134,7 +134,12 @@ class Plan:
         """For a scheduler. It is exact once the campaign has been assembled, and a guess before."""
         sizes = self.at(self.campaign_file).with_suffix(".json")
         pixels, visibilities = read_json(sizes) if sizes.exists() else (40 * 10**6, 10**5)
-        return 1500 + len(self.manifest.stokes) * (pixels * limits.BYTES_PER_MOVIE_PIXEL + visibilities * limits.BYTES_PER_VISIBILITY) // 10**6
+        return (
+            1500
+            + len(self.manifest.stokes)
+            * (pixels * limits.BYTES_PER_MOVIE_PIXEL + visibilities * limits.BYTES_PER_VISIBILITY)
+            // 10**6
+        )
 
     def at(self, name: str) -> Path:
         return Path(self.out, name)
