@@ -110,6 +110,26 @@ def test_the_paper_preset_learns_from_the_data(small_campaign, tmp_path):
     assert np.corrcoef(state.fields.exp().ravel(), truth.ravel())[0, 1] > 0.9
 
 
+def test_equivariant_imaging_learns_from_a_campaign_and_refuses_unknown_gains(small_campaign, tmp_path):
+    result = uvmovie.run(small_campaign, tmp_path, preset="quick", settings={"method": "Equivariant"}, quiet=True)
+    assert uvmovie.compare(small_campaign.parent, result)["correlation"] > 0.9
+    assert "I_std" not in result and (tmp_path / "movie.mp4").exists()
+    with pytest.raises(uvmovie.InputError, match="unknown station gains"):
+        uvmovie.run(small_campaign, tmp_path, settings={"method": "equivariant", "calibration": "uncalibrated"})
+
+
+def test_a_core_that_brightens_stays_in_place_and_no_glow_hides_the_jet(tmp_path):
+    random, coverage = np.random.default_rng(1), ARRAYS["vlba"].coverage(100 * np.arange(3.0))
+    coverage = coverage.select(coverage.uv_distance > 0.15 * coverage.uv_distance.max())
+    grid, movie = draw_sky("jet", coverage.uv_distance.max(), np.linspace(0, 0.3, 3), 1.0, random)
+    movie *= 1 + np.array([1.0, 3, 6])[:, None, None] * (movie > 0.5 * movie.max())
+    manifest = write_campaign(tmp_path / "data", observe(coverage, grid, movie, 0.03, random), grid, movie, True)
+    result = uvmovie.run(manifest, tmp_path / "out", preset="quick", quiet=True)
+    peaks = [np.unravel_index(frame.argmax(), frame.shape) for frame in result.blurred().compute()]
+    assert np.ptp(peaks, axis=0).max() <= 1
+    assert uvmovie.compare(manifest.parent, result)["flux"] == pytest.approx(1, abs=0.15)
+
+
 def test_m87_has_its_ring(shared, tmp_path):
     result = uvmovie.run("m87-2017", tmp_path, preset="quick", data_dir=shared / "data", quiet=True)
     ring = result.ring

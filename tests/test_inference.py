@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -29,9 +30,10 @@ def test_elbo_proxy_reaches_the_exact_evidence_of_a_linear_gaussian_model(full):
     with seeded(0):
         latents = GaussianLatents(copies, 3, full)
         adam = Adam(latents.parameters())
+        elbo = partial(elbo_proxy, lambda z: z @ weights.T, latents, lambda clean: noise.log_prob(clean).sum(1))
         for step in range(1500):
-            adam.step(-elbo_proxy(lambda z: z @ weights.T, latents, noise.log_prob), falling_rate(step, 1500, 0.02))
-        value = np.mean([elbo_proxy(lambda z: z @ weights.T, latents, noise.log_prob).item() for _ in range(100)])
+            adam.step(-elbo().sum(), falling_rate(step, 1500, 0.02))
+        value = np.mean([elbo().sum().item() for _ in range(100)])
     assert full or gap > 0.3
     assert value / copies == pytest.approx(evidence - gap, abs=0.08)
 

@@ -39,6 +39,7 @@ def write(
     one_date=False,
     numbers=(1, 2, 3, 4),
     names=NAMES,
+    positions=((1.0, 1.0, 1.0),) * 4,
     coding=256,
     subarray=1,
     if_axis="named",
@@ -75,9 +76,7 @@ def write(
         for key, value in zip(("CTYPE", "CRVAL", "CDELT", "CRPIX"), axis or (), strict=False):
             primary.header[f"{key}{number}"] = value
     primary.header.update({"OBJECT": "M87", "DATE-OBS": "2017-09-03", "TELESCOP": "VLBA", **(header or {})})
-    antennas = table(
-        "AN", subarray, ANNAME=np.array(names, "S8"), STABXYZ=np.ones((4, 3)), NOSTA=np.array(numbers, "i4")
-    )
+    antennas = table("AN", subarray, ANNAME=np.array(names, "S8"), STABXYZ=positions, NOSTA=np.array(numbers, "i4"))
     antennas.header.update(FRAME="?????", RDATE="2017-09-04")
     each = np.ones((1, len(offsets)))
     setups = table("FQ", FRQSEL=np.ones(1, "i4"), IF_FREQ=[offsets], CH_WIDTH=1e6 * each, SIDEBAND=each.astype("i4"))

@@ -149,7 +149,8 @@ def experiment(
     name: Annotated[
         str,
         typer.Argument(
-            help="model-selection, denoising, phase-retrieval, black-hole, conditions, mri, mri-noise, inpainting or ct."
+            help="model-selection, denoising, phase-retrieval, black-hole, "
+            "conditions, mri, mri-noise, inpainting or ct."
         ),
     ],
     out: Out,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvmovie.campaign import correlations
-from uvmovie.campaign.correlations import CIRCULAR, LINEAR, Products
+from uvmovie.campaign.correlations import CIRCULAR, Products
 from uvmovie.campaign.layout import LayoutError
 from uvmovie.campaign.manifest import Manifest
 from uvmovie.campaign.mounts import candidate_mounts, feed_angles
@@ -27,7 +27,7 @@ CLEAR_SIGMAS = 6.0
 @dataclass(frozen=True)
 class Hands:
     """`turning` holds the stations' mounts if feed rotation is in the data. `offsets` (IFs, S) are phases
-    of the first hand over the second, if any is large."""
+    of R over L, if any is large."""
 
     file: UvFile
     polarised: bool
@@ -48,9 +48,7 @@ class Hands:
         values, weights = correlations.four_products(names, values, weights)
         if self.offsets is not None:
             values = correlations.scale_hands(values, -self.offsets[:, rows.pairs].transpose(1, 0, 2)[:, :, None] / 2)
-        # Without cross hands, XX and YY give total intensity as RR and LL do.
-        if self.polarised or self.turning is not None or "XY" in names:
-            values, weights = correlations.to_circular(correlations.basis_of(names), values, weights)
+        values, weights = correlations.to_circular(correlations.basis_of(names), values, weights)
         if self.turning is not None:
             angles = feed_angles(self.turning, self.file.source, rows.time_mjd, rows.pairs)
             values = correlations.scale_hands(values, angles[:, None, None])
@@ -59,35 +57,35 @@ class Hands:
 
 def choose_hands(file: UvFile, manifest: Manifest, every: int) -> Hands:
     hands, names = Hands(file, manifest.stokes != "I"), file.polarisations
-    basis = correlations.basis_of(names)
-    if not hands.polarised and not (basis in (CIRCULAR, LINEAR) and {basis[0], basis[3]} <= set(names)):
+    if not hands.polarised and not {"RR", "LL"} <= set(names):
         return hands
     rows, values, weights = _sample(file, every)
     own = correlations.four_products(names, values, weights)
-    if hands.polarised and not own[1][..., 1:3].any() and len(values):
+    if hands.polarised and own[1].any() and not own[1][..., 1:3].any():
         raise LayoutError(
             "it has no cross hands, and so no polarisation. Give files with all four products, or set stokes: I"
         )
-    if basis == LINEAR:
-        hands = replace(hands, offsets=_offsets(file, rows, own))
-    if basis == CIRCULAR or hands.polarised:
-        hands = replace(hands, turning=_turning(hands, manifest, rows, values, weights))
-    if basis == CIRCULAR:
+    hands = replace(hands, turning=_turning(hands, manifest, rows, values, weights))
+    # Between linear feeds a polarised sky mimics a phase offset, so that is left to the fit.
+    if "RR" in names:
         hands = replace(hands, offsets=_offsets(file, rows, hands.circular(rows, values, weights)))
     return hands
 
 
 def _sample(file: UvFile, every: int) -> tuple[Rows, NDArray[np.complex64], NDArray[np.float32]]:
     """Some rows from all through the file, with each IF's channels averaged."""
-    parts, random = [], np.random.default_rng(0)
-    for rows in file.rows(every):
+    random = np.random.default_rng(0)
+
+    def reduced(rows: Rows) -> tuple[NDArray[Any], ...]:
         some = np.sort(random.permutation(len(rows.pairs))[:ROWS_OF_A_CHUNK])
-        rows = Rows(*(column[some] for column in rows))
+        rows = Rows._make(column[some] for column in rows)
         values, weights = file.unflagged(rows)
         total = weights.sum(2, keepdims=True)
-        parts.append((*rows[:-1], (values * weights).sum(2, keepdims=True) / total.clip(1e-30), total))
-    *columns, values, weights = map(np.concatenate, zip(*parts, strict=True))
-    return Rows(*columns, values), values, weights
+        return *rows[:-1], (values * weights).sum(2, keepdims=True) / total.clip(1e-30), total
+
+    parts = list(map(reduced, file.rows(every))) or [reduced(next(file.rows()))]
+    *columns, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Rows._make(columns), columns[-1], weights
 
 
 def _cross_power(file: UvFile, rows: Rows, products: Products) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -101,10 +99,10 @@ def _cross_power(file: UvFile, rows: Rows, products: Products) -> tuple[NDArray[
     power, scatter = hands[..., 0] * hands[..., 1].conj(), np.diff(sizes)[..., 0] ** 2 * sizes.prod(-1)
     sums = np.zeros((3, stations**2, values.shape[1]), complex)
     for total, terms in zip(sums, (power, np.abs(power), scatter), strict=True):
-        found = group_sum(rows.pairs @ [stations, 1], terms)
+        found = group_sum(rows.pairs[:, 0] * stations + rows.pairs[:, 1], terms)
         total[: len(found)] = found
-    sums = sums.transpose(0, 2, 1).reshape(3, -1, stations, stations)
-    total, size, variance = sums + sums.conj().swapaxes(-1, -2)
+    square = sums.transpose(0, 2, 1).reshape(3, -1, stations, stations)
+    total, size, variance = square + square.conj().swapaxes(-1, -2)
     noise = np.sqrt(variance.real + (0.01 * size.real) ** 2) + 1e-30
     return total / noise, size.real / noise
 
@@ -134,7 +132,11 @@ def _turning(
 
 def _offsets(file: UvFile, rows: Rows, products: Products) -> NDArray[np.float64] | None:
     """About their median, since a phase common to all stations does not show: it turns the polarisation's angle."""
-    power, size = _cross_power(file, rows, products)
+    values, weights = products
+    sizes = np.abs(values)
+    # Where the cross hands rival the parallel ones, the sky's polarisation has a say in their phases.
+    plain = sizes[..., [0, 3]].min(-1, keepdims=True) > 2 * sizes[..., 1:3].max(-1, keepdims=True)
+    power, size = _cross_power(file, rows, (values, weights * plain))
     power = np.where((np.abs(power) > CLEAR_SIGMAS) & (np.abs(power) > 0.7 * size), power, 0)
     offsets = np.zeros(power.shape[:2])
     for matrix, phases in zip(power, offsets, strict=True):

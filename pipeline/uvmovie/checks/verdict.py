@@ -165,8 +165,8 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "gains",
             "caution",
-            f"The fit needs gains of up to {max(large.values()):.2g} at {', '.join(large)}. Unless those amplitudes are "
-            "really that high, the picture lacks compact flux: set their gain_priors to 0.1.",
+            f"The fit needs gains of up to {max(large.values()):.2g} at {', '.join(large)}. Unless those "
+            "amplitudes are really that high, the picture lacks compact flux: set their gain_priors to 0.1.",
         )
     if evidence.jumps:
         text = "The source jumps between frames, but these data do not fix its position. Try another --seed."

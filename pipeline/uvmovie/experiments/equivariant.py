@@ -95,7 +95,7 @@ def mri_noise(job: Job) -> dict[str, Any]:
         for name, found in results.items():
             scores.setdefault(name, []).append(scoring.psnr(task.held_out, found))
     figure = Figure((14, 6.5), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(1, 2.2))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(1, 2.2))[0]
     ax = left.subplots()
     for name, values in scores.items():
         ax.plot(NOISE_LEVELS, values, "o-", label=name)
@@ -121,5 +121,5 @@ def ct(job: Job) -> dict[str, Any]:
     training, held_out = (part * _disc(pixels) for part in _patches(job, images.ct_slices, pixels, 0.5, 1))
     operator = inverse.Transmission(inverse.Radon(pixels, VIEWS), attenuation=8 / pixels)
     noise = inverse.Noise(READ_NOISE / PHOTONS, 1 / PHOTONS)
-    task = Task(training, held_out, operator, noise, (inverse.Rotations(),), 0.1)
-    return task.report(job, f"CT from {VIEWS} views under Poisson-Gaussian noise", 1000)
+    task = Task(training, held_out, operator, noise, (inverse.Rotations(),), 0.03)
+    return task.report(job, f"CT from {VIEWS} views under Poisson-Gaussian noise", 600)

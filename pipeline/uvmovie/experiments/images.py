@@ -72,7 +72,8 @@ def patches(pictures: Sequence[Picture], count: int, pixels: int, shares: tuple[
     random, cuts = np.random.default_rng(0), []
     for picture in (pictures[k % len(pictures)] for k in range(count)):
         side = int(min(picture.shape) * random.uniform(*shares))
-        cuts.append(_cut(picture, *random.integers(np.array(picture.shape) - side + 1), side, pixels))
+        top, left = random.integers(np.array(picture.shape) - side + 1)
+        cuts.append(_cut(picture, top, left, side, pixels))
     return torch.stack(cuts)
 
 

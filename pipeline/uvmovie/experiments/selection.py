@@ -11,25 +11,37 @@ from uvmovie import inverse
 from uvmovie.experiments import images, scoring
 from uvmovie.experiments.runner import Job
 from uvmovie.inference.decoder import PUBLISHED
+from uvops.operators import Operator
 
 SMALL = inverse.Architecture(latent=12, width=32, layers=3, dropout=0, smooth=True)
 TRAINING, ROWS, EACH = 450, 5, 5
 # The digits are clean. This noise in their likelihood sets how much detail the latents carry.
 TRAINING_SIGMA = 0.25
-PROBLEMS = {"denoising": (inverse.Identity(), 0.5), "phase retrieval": (inverse.FourierMagnitude(2), 0.05)}
+PROBLEMS: dict[str, tuple[Operator, float]] = {
+    "denoising": (inverse.Identity(), 0.5),
+    "phase retrieval": (inverse.FourierMagnitude(2), 0.05),
+}
 
 
 def model_selection(job: Job) -> dict[str, Any]:
     """Generators learn from each digit's first 450 images. The tables take the next one of the digits 0 to 4."""
     digits, architecture = images.digits(), PUBLISHED if job.published else SMALL
-    options = {"architecture": architecture, "steps": job.steps(500, 20_000), "batch_size": 45, "seed": job.seed}
+    options: dict[str, Any] = {
+        "architecture": architecture,
+        "steps": job.steps(500, 20_000),
+        "batch_size": 45,
+        "seed": job.seed,
+    }
     options |= {} if job.published else {"rate": 2e-2}
     noise = inverse.Noise(TRAINING_SIGMA)
-    fits = [inverse.fit_shared(inverse.Identity(), noise, one[:TRAINING], 28, **options) for one in digits]  # type: ignore[arg-type]
+    fits = [inverse.fit_shared(inverse.Identity(), noise, one[:TRAINING], 28, **options) for one in digits]
     truth = digits[:, TRAINING : TRAINING + EACH].transpose(0, 1).flatten(0, 1)
-    labels, results = torch.arange(len(truth)) % 10, {}
+    labels = torch.arange(len(truth)) % 10
+    results: dict[str, Any] = {}
     figure = Figure((15, 7), layout="constrained")
-    for panel, (name, (operator, variance)) in zip(figure.subfigures(2), PROBLEMS.items(), strict=True):
+    for panel, (name, (operator, variance)) in zip(
+        figure.subfigures(2, squeeze=False)[:, 0], PROBLEMS.items(), strict=True
+    ):
         noise = inverse.Noise(variance**0.5)
         measured, steps = noise(operator(truth)), job.steps(60, 2000)
         scores = [
@@ -47,7 +59,7 @@ def model_selection(job: Job) -> dict[str, Any]:
         seen = measured if name == "denoising" else torch.fft.fftshift(measured, (1, 2))[:, ::2, ::2]
         _draw(panel, name, torch.cat([truth[:, None], seen[:, None], means], 1)[:ROWS], -table[:ROWS])
     scoring.save(figure, job.out)
-    return {"correct": sum(one["correct"] for one in results.values()), "total": ROWS * len(results), **results}  # type: ignore[misc]
+    return {"correct": sum(one["correct"] for one in results.values()), "total": ROWS * len(results), **results}
 
 
 def _draw(panel: SubFigure, name: str, pictures: Tensor, table: Tensor) -> None:

@@ -13,12 +13,13 @@ from uvmovie.inference import paper, trials
 from uvmovie.inference.elbo import seeded
 from uvmovie.inference.equivariant.radio import RadioInverse
 from uvmovie.inference.motion import add_decoder
+from uvmovie.inference.objective import intensity_residuals
 from uvmovie.inference.polarisation import CrossHandFit, Polarisation
 from uvmovie.inference.posterior import Posterior, Residuals
 from uvmovie.inference.prior import Estimate
 from uvmovie.inference.problem import Calibration, Problem
 from uvmovie.inference.rounds import TASTES, fit_round
-from uvmovie.inference.start import find_start, intensity_residuals
+from uvmovie.inference.start import find_start
 from uvmovie.inference.structure import soften
 from uvmovie.presets import Recipe
 from uvops.leakage import Instrument
@@ -65,7 +66,7 @@ class Member:
             # Polarisation joins once the gains have settled, and then takes its leakage out of the total intensity.
             steps += [partial(self._round, index)] + [self._polarised_round] * (polarised and 2 * index + 2 >= count)
         steps += [self._decoder, self._finish] + [self._polarised_finish] * polarised
-        sample: list[Step] = [self._sample] + [self._polarised_sample] * polarised
+        sample: list[Step] = [self._sample, self._polarised_sample] if polarised else [self._sample]
         return steps + ([self._test, *sample * self.recipe.samples] if self.recipe.samples else [])
 
     def run(self, state: State | None = None, after_step: Callable[[State, int], None] | None = None) -> State:

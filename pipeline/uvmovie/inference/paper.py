@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from uvmovie.inference.decoder import PUBLISHED
+from uvmovie.inference.envelopes import gaussian_envelope, rough_width
 from uvmovie.inference.latents import Batch, GaussianLatents
 from uvmovie.inference.problem import Problem
 from uvmovie.inference.shared import BoundedDecoder, SharedFit
-from uvmovie.inference.start import rough_width
-from uvmovie.inference.structure import gaussian_envelope
 from uvops.likelihood import VisibilityLikelihood
 
 BATCH_PIXELS, RATE = 6 * 64**2, 3e-3

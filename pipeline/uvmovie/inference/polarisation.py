@@ -84,7 +84,8 @@ class CrossHandFit:
         """From an unpolarised sky and perfect feeds, under each table of mounts that the stations may have."""
         problem, side = self._problem, self._images.shape[-1]
         blank = self._images.new_zeros(self._cross.channels, 1, side, side)
-        prior, tried = FieldPrior.generic(problem.beams, problem.times, blank, STILL_RMS, RESIDUAL_RMS), []
+        prior = FieldPrior.generic(problem.beams, problem.times, blank, STILL_RMS, RESIDUAL_RMS)
+        tried: list[tuple[float, Polarisation]] = []
         for mounts in self._cross.rotations:
             state = Polarisation(
                 Estimate(prior, blank.new_zeros(prior.size)), Instrument.perfect(self.feeds(mounts)), mounts

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from uvmovie.inference.envelopes import with_fitted_envelope
+from uvmovie.inference.objective import find_core, intensity_residuals, mean_image
 from uvmovie.inference.posterior import Posterior, learn_spectra
 from uvmovie.inference.prior import Estimate
 from uvmovie.inference.problem import Calibration, Problem, recalibrate
 from uvmovie.inference.spectra import Spectrum
-from uvmovie.inference.start import FLOORS, find_core, intensity_residuals, mean_image, with_fitted_envelope
+from uvmovie.inference.start import FLOORS
 from uvmovie.inference.structure import RidgeFilter, activity, emptiness, has_core
 from uvmovie.presets import Recipe
 

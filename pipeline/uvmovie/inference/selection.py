@@ -23,7 +23,7 @@ class FlowLatents(nn.Module):
         from zuko.flows import NICE
 
         super().__init__()
-        self.gaussian = GaussianLatents(*starts.shape, full=False, jitter=1e-5, spread=0.2)
+        self.gaussian = GaussianLatents(len(starts), starts.shape[1], full=False, jitter=1e-5, spread=0.2)
         self.gaussian.mean.data = starts.clone()
         self.context = nn.Parameter(torch.randn(len(starts), CONTEXT))
         self.flow = NICE(starts.shape[1], CONTEXT, transforms=4, hidden_features=(32,))

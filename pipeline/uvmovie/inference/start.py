@@ -7,13 +7,19 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.ndimage import center_of_mass, gaussian_filter
-from scipy.optimize import nnls
-from torch import Tensor
 
-from uvmovie.inference.posterior import Posterior, Residuals, normal_like
+from uvmovie.inference.envelopes import (
+    envelope_around,
+    gaussian_envelope,
+    layered_envelope,
+    looks_compact,
+    rough_width,
+    with_fitted_envelope,
+)
+from uvmovie.inference.objective import LOOSELY, centring_power, find_core, intensity_residuals, mean_image
+from uvmovie.inference.posterior import Posterior, normal_like
 from uvmovie.inference.prior import Estimate, FieldPrior
 from uvmovie.inference.problem import Calibration, Problem, gain_scatter
-from uvmovie.inference.structure import envelope_around, gaussian_envelope, has_core, with_core
 from uvmovie.presets import Recipe
 from uvops.grid import resampler
 
@@ -22,111 +28,8 @@ STILL_FLOORS = ((0.2, 0.08, 0.04), (0.04, 0.04))
 WIDTH_FACTORS = (0.9, 1.5, 1.05, 0.7, 1.2)
 EVALUATIONS = 35
 COARSE_OVERSAMPLING = 4
-# How far, in beams, the source may stray from the centre. A start that is held tightly falls into wrong minima.
-LOOSELY, TIGHTLY = 0.1, 0.015
-CORE_REACH, CORE_STRAY = 0.8, 0.03
-COMPACT_SHARE, WIDE_BEAMS = 0.3, 10
-HAZE_THRESHOLD = 0.3
-# A broad glow that no baseline sees makes every feature a small ripple in the log, and so cheap to draw.
-UNSEEN_PRICE = 30.0
 SPRAWL_PRICE = 5.0
 MOSTLY_COMPACT = 0.75
-
-
-def _centring_power(beams: float) -> int:
-    """Squared, the brightness picks out a compact source from faint emission around it. But a wide field is
-    for a long source, such as a one-sided jet, which needs its core off the centre to fit in."""
-    return 2 if beams <= WIDE_BEAMS else 1
-
-
-def intensity_residuals(
-    problem: Problem, pixels: int, calibration: Calibration, floor: float = 0.0, centring: float = TIGHTLY
-) -> Residuals:
-    """Residuals of log frames (1, T, N, N). Where phases leave the position free, the movie is held at the centre."""
-    likelihood = problem.likelihood(pixels, calibration, floor)
-    offsets = (np.indices((pixels, pixels)).reshape(2, -1) - (pixels - 1) / 2) / pixels
-    lever = problem.tensor(offsets * problem.beams / centring)
-    haze_price = problem.tensor(HAZE_THRESHOLD * problem.rough_flux / problem.image_noise)
-
-    shortest, frames = torch.tensor(problem.shortest_rows.ravel(), device=problem.device), len(problem.times)
-    if calibration.core is not None:
-        apart = (offsets.T - calibration.core) * problem.beams
-        window = np.exp(-0.5 * (apart**2).sum(1) / CORE_REACH**2)
-        near = torch.tensor(np.flatnonzero(window > 1e-3), device=problem.device)
-        moments = problem.tensor(np.c_[apart / CORE_STRAY, np.ones(len(apart))] * window[:, None])[near]
-
-    def residuals(fields: Tensor) -> Tensor:
-        images = fields[0].exp()
-        sky = likelihood.sky(images)
-        parts = [likelihood.residuals(images, sky)]
-        if not problem.flux_is_measured:
-            # Prices are on shares of the flux that the shortest baselines see, so that no gain can lower them.
-            seen = (
-                torch.view_as_real(sky.index_select(0, shortest)).square().sum(1).view(frames, -1).mean(1) + 1e-20
-            ).sqrt()
-            price = UNSEEN_PRICE / frames * (images.sum((1, 2)) / seen).log().relu()
-            if calibration.emptiness is not None:
-                # A positive image fits noise peaks and never troughs, so a haze builds up unless its flux has a price.
-                price = price + haze_price * (images.flatten(1) @ calibration.emptiness.view(-1)) / seen
-            parts.append((1 + 2 * price).sqrt())
-        if not problem.calibrated:
-            weights = (images.sum(0).view(-1) / problem.rough_flux) ** _centring_power(problem.beams)
-            parts.append(lever @ weights / weights.sum())
-        if calibration.core is not None:
-            # Left free, a core hops between copies of itself in the still, which draws change more cheaply.
-            sums = (images.flatten(1).index_select(1, near) / problem.rough_flux).square() @ moments
-            places = sums[:, :2] / (sums[:, 2:] + 1e-20)
-            parts.append((places - places.mean(0)).view(-1))
-        return torch.cat(parts) if len(parts) > 1 else parts[0]
-
-    return residuals
-
-
-def mean_image(estimate: Estimate) -> np.ndarray:
-    return estimate.fields[0].exp().mean(0).double().numpy(force=True)
-
-
-def find_core(problem: Problem, estimate: Estimate) -> tuple[float, float] | None:
-    image = mean_image(estimate)
-    if problem.calibrated or len(problem.times) == 1 or not has_core(image, problem.beams):
-        return None
-    peak = gaussian_filter(image, 0.15 * estimate.prior.beam_pixels).argmax()
-    row, column = (np.array(np.unravel_index(peak, image.shape)) + 0.5) / len(image) - 0.5
-    return float(row), float(column)
-
-
-def with_fitted_envelope(prior: FieldPrior, image: np.ndarray) -> FieldPrior:
-    envelope = envelope_around(image, prior.beam_pixels, image.sum())
-    if has_core(image, prior.beams):
-        envelope = with_core(envelope, image, prior.beam_pixels)
-    return replace(prior, mean=prior.tensor(envelope)[None, None])
-
-
-def rough_width(problem: Problem) -> float:
-    """The sigma, as a fraction of the field, of the Gaussian whose amplitudes are nearest the data's."""
-    rows = np.flatnonzero(~problem.intra_site)
-    widths, rows = np.geomspace(0.2 / problem.beams, 0.25, 40), rows[:: len(rows) // 5000 + 1]
-    models = problem.rough_flux * np.exp(-2 * (np.pi * np.outer(widths, problem.cycles[rows])) ** 2)
-    return float(widths[np.abs(np.abs(problem.vis[rows]) - models).sum(1).argmin()])
-
-
-def looks_compact(problem: Problem) -> bool:
-    """Whether the long baselines see what no one Gaussian would explain: a core in a wide field, or much of the flux."""
-    far = np.abs(problem.vis[problem.cycles > problem.cycles.max() / 2])
-    return bool(np.median(far) > COMPACT_SHARE * problem.rough_flux or problem.beams > WIDE_BEAMS)
-
-
-def layered_envelope(problem: Problem, pixels: int) -> np.ndarray:
-    """A log image of concentric Gaussians, whose amplitudes follow the data's out to the longest baseline."""
-    rows = np.flatnonzero(~problem.intra_site)
-    bins = np.array_split(rows[np.argsort(problem.cycles[rows])], min(len(rows), 16))
-    cycles, amplitudes = (
-        np.array([np.median(v[part]) for part in bins]) for v in (problem.cycles, np.abs(problem.vis))
-    )
-    widths = np.geomspace(0.12 / problem.beams, 0.15, 6)
-    shares = np.exp(-2 * (np.pi * np.outer(cycles, widths)) ** 2) / amplitudes[:, None]
-    fluxes = nnls(shares, np.ones(len(bins)))[0] + 0.02 * problem.rough_flux
-    return np.logaddexp.reduce([gaussian_envelope(pixels, *layer) for layer in zip(widths, fluxes, strict=True)])
 
 
 def find_start(
@@ -228,7 +131,7 @@ class _Race:
 
 
 def _refined(estimate: Estimate, pixels: int, recentre: bool) -> Estimate:
-    old, weights = estimate.prior, mean_image(estimate) ** _centring_power(estimate.prior.beams)
+    old, weights = estimate.prior, mean_image(estimate) ** centring_power(estimate.prior.beams)
     shift = 0.5 - (np.array(center_of_mass(weights)) + 0.5) / old.pixels if recentre else np.zeros(2)
     down, right = (old.tensor(resampler(old.pixels, pixels, s)) for s in shift)
     mean, fields = (down @ logs @ right.T + 2 * math.log(old.pixels / pixels) for logs in (old.mean, estimate.fields))

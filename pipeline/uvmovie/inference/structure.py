@@ -1,51 +1,14 @@
-"""Parts of the prior that follow the picture so far: where there is light, where it varies, which way it runs."""
+"""Parts of the prior that follow the picture so far: where it is empty, where it varies, which way it runs."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import fft, sparse
-from scipy.ndimage import center_of_mass, gaussian_filter, map_coordinates
+from scipy import sparse
+from scipy.ndimage import gaussian_filter, map_coordinates
 from torch import Tensor
 
 Array = NDArray[np.float64]
-HAZE = 1e-4
 STREAM_STEPS = 10
-CORE_WIDTH = 0.12
-
-
-def gaussian_envelope(pixels: int, width: float, flux: float) -> Array:
-    """A log image of a central blob whose sigma is `width`, a fraction of the field."""
-    offsets = (np.arange(pixels) - (pixels - 1) / 2) / pixels
-    return _log_envelope(_blob(offsets / width), flux)
-
-
-def envelope_around(image: Array, beam_pixels: float, flux: float) -> Array:
-    """A log image that is high within about a beam of the bright parts of `image`."""
-    size = len(image)
-    kernel = _blob(fft.fftfreq(2 * size, 1 / (2 * size)) / (beam_pixels / 2))
-    blurred = fft.irfft2(fft.rfft2(image**2, kernel.shape) * fft.rfft2(kernel))[:size, :size]
-    return _log_envelope(blurred.clip(0), flux)
-
-
-def with_core(envelope: Array, image: Array, beam_pixels: float) -> Array:
-    """The log envelope with a narrow spot where `image` has its core. Were the still to draw so sharp a peak,
-    its spectrum would allow as much detail everywhere, and station gains would rather blunt the peak."""
-    near = distance_from_peak(gaussian_filter(image, 0.15 * beam_pixels)) < 0.5 * beam_pixels
-    apart = np.indices(image.shape).T - center_of_mass(image**2 * near)
-    spot = (1 + (apart**2).sum(-1).T / (CORE_WIDTH * beam_pixels) ** 2 / 6) ** -4
-    flux = image[near].sum()
-    return np.log(np.exp(envelope) * max(1 - flux / image.sum(), 0.05) + flux * spot / spot.sum())
-
-
-def _blob(sigmas: Array) -> Array:
-    return (1 + (sigmas[:, None] ** 2 + sigmas**2) / 30) ** -16
-
-
-def _log_envelope(shape: Array, flux: float) -> Array:
-    # In a log image, a region that starts empty gets no gradient; the haze lets faint emission grow anywhere.
-    # Cosine modes vary twice as much at the border, which would otherwise gather stray flux.
-    border = 4 * np.linspace(-1, 1, len(shape)) ** 12
-    return np.log(flux * (shape / shape.sum() + HAZE / shape.size)) - border - border[:, None]
 
 
 def emptiness(image: Array, beam_pixels: float, level: float) -> Array:

@@ -7,10 +7,10 @@ import torch
 from scipy.special import gammaincc, ndtri
 from torch import Tensor
 
+from uvmovie.inference.objective import intensity_residuals
 from uvmovie.inference.posterior import Posterior, Residuals
 from uvmovie.inference.prior import Estimate
 from uvmovie.inference.problem import Calibration, Problem
-from uvmovie.inference.start import intensity_residuals
 from uvmovie.presets import Recipe
 from uvops.shifts import best_shift, shifted
 

@@ -71,12 +71,9 @@ def make_layer(result: "Result", name: str, style: Style, frames: Array | None =
     frames, cmap = result.read(name) if frames is None else frames, matplotlib.colormaps[style.cmap]
     if name in ("Q", "U", "V", "Q_std", "U_std", "V_std"):
         top = float(np.abs(frames).max()) * 1e3 or 1.0
-        scale = (
-            (cmap, colors.Normalize(0, top))
-            if "std" in name
-            else (matplotlib.colormaps["RdBu_r"], colors.Normalize(-top, top))
-        )
-        return Layer(frames * 1e3, f"{name.replace('_std', ' error')} (mJy / pixel)", *scale, result.beam)
+        colours, lowest = (cmap, 0.0) if "std" in name else (matplotlib.colormaps["RdBu_r"], -top)
+        label = f"{name.replace('_std', ' error')} (mJy / pixel)"
+        return Layer(frames * 1e3, label, colours, colors.Normalize(lowest, top), result.beam)
     if name == "dirty":
         scale, unit = (1e3, "mJy") if frames.max() < 0.5 else (1, "Jy")
         norm = colors.Normalize(frames.min() * scale, frames.max() * scale)

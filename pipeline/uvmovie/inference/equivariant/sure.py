@@ -19,10 +19,12 @@ def sure(measured: Tensor, predicted: Tensor, predict: Callable[[Tensor], Tensor
 
     h' and h'' are the derivatives of each output by its own input. For Gaussian noise this is exact;
     for counts it is exact up to the third derivative. One random probe b gives both: b . dh averages to h',
-    and b . d2h to h'' times b's third moment, so a symmetric probe would lose that term.
+    and b . d2h to h'' times b's third moment, so a symmetric probe would lose that term. Gaussian noise has none,
+    and there a symmetric probe lets a one-sided difference do.
     """
     variance = noise.gain * measured + noise.sigma**2
-    probe = torch.where(torch.rand(measured.shape) < 1 / (1 + HIGH**2), HIGH, -1 / HIGH).to(measured)
+    high = HIGH if noise.gain else 1.0
+    probe = torch.where(torch.rand(measured.shape) < 1 / (1 + high**2), high, -1 / high).to(measured)
     step = STEP * float(variance.mean().clamp(min=0)) ** 0.5
     plain = (predicted - measured).square() - variance
     if not step:
