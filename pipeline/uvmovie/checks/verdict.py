@@ -90,6 +90,7 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
             "misfit",
             "bad",
             f"The reduced chi-squared is {fit.chi2():.3g}. If the source changes within a frame, shorten frames; "
+            "if it has distant parts, widen image.fov; "
             f"if the weights understate the noise, multiply noise_scale by {np.sqrt(fit.chi2()):.2g}.",
         )
     elif strained:
@@ -167,6 +168,13 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
             "caution",
             f"The fit needs gains of up to {max(large.values()):.2g} at {', '.join(large)}. Unless those "
             "amplitudes are really that high, the picture lacks compact flux: set their gain_priors to 0.1.",
+        )
+    if (unseen := 1 - np.abs(fit.model).max() / evidence.mean_image.sum()) > 0.5:
+        yield Finding(
+            "unseen",
+            "caution",
+            f"No baseline sees {unseen:.0%} of the movie's flux, so broad emission in it may be false. "
+            "If you know the flux, set compact_flux.",
         )
     if evidence.jumps:
         text = "The source jumps between frames, but these data do not fix its position. Try another --seed."

@@ -27,6 +27,7 @@ def draw_rows(figure: Figure | SubFigure, rows: Mapping[str, Tensor]) -> None:
         ax.imshow(torch.cat(list(shown), 1), cmap="gray", vmin=0, vmax=1, interpolation="nearest")
         ax.set(xticks=[], yticks=[])
         ax.set_ylabel(title, rotation=0, ha="right", va="center")
+        ax.set_anchor("E")
 
 
 def labelled(truth: Tensor, results: Mapping[str, Tensor]) -> dict[str, Tensor]:

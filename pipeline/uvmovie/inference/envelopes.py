@@ -12,7 +12,9 @@ from uvmovie.inference.prior import FieldPrior
 from uvmovie.inference.problem import Array, Problem
 from uvmovie.inference.structure import distance_from_peak, has_core
 
-HAZE, CORE_WIDTH, COMPACT_SHARE = 1e-4, 0.12, 0.3
+HAZE, COMPACT_SHARE = 1e-4, 0.3
+# Sigmas of a core, in beams.
+POINT, RESOLVED = 0.12, 0.16
 
 
 def gaussian_envelope(pixels: int, width: float, flux: float) -> Array:
@@ -29,15 +31,12 @@ def envelope_around(image: Array, beam_pixels: float, flux: float) -> Array:
     return _log_envelope(blurred.clip(0), flux)
 
 
-def with_core(envelope: Array, image: Array, beam_pixels: float) -> Array:
-    """The log envelope with a narrow spot where `image` has its core. Were the still to draw so sharp a peak,
-    its spectrum would allow as much detail everywhere, and station gains would rather blunt the peak."""
-    near = distance_from_peak(gaussian_filter(image, 0.15 * beam_pixels)) < 0.5 * beam_pixels
-    apart = np.indices(image.shape).T - center_of_mass(image**2 * near)
+def _with_point_core(envelope: Array, image: Array, near: np.ndarray, beam_pixels: float) -> Array:
+    """The log envelope with a narrow spot where `image` has its core. Were the still
+    to draw so sharp a peak, few data would not pay for it, and station gains would blunt it instead."""
     flux = image[near].sum()
-    # A little blunter than the picture's, so that the core narrows only while the data ask for it.
-    variance = max((CORE_WIDTH * beam_pixels) ** 2, 1.5 * flux / image[near].max() / (2 * np.pi))
-    spot = (1 + (apart**2).sum(-1).T / variance / 6) ** -4
+    apart = np.indices(image.shape).T - center_of_mass(image**2 * near)
+    spot = (1 + (apart**2).sum(-1).T / (POINT * beam_pixels) ** 2 / 6) ** -4
     return np.log(np.exp(envelope) * max(1 - flux / image.sum(), 0.05) + flux * spot / spot.sum())
 
 
@@ -52,10 +51,13 @@ def _log_envelope(shape: Array, flux: float) -> Array:
     return np.log(flux * (shape / shape.sum() + HAZE / shape.size)) - border - border[:, None]
 
 
-def with_fitted_envelope(prior: FieldPrior, image: np.ndarray) -> FieldPrior:
+def with_fitted_envelope(problem: Problem, prior: FieldPrior, image: np.ndarray) -> FieldPrior:
     envelope = envelope_around(image, prior.beam_pixels, image.sum())
-    if has_core(image, prior.beams):
-        envelope = with_core(envelope, image, prior.beam_pixels)
+    if not problem.calibrated and has_core(image, prior.beams):
+        near = distance_from_peak(gaussian_filter(image, 0.15 * prior.beam_pixels)) < 0.5 * prior.beam_pixels
+        variance = image[near].sum() / image[near].max() / (2 * np.pi * prior.beam_pixels**2)
+        if problem.self_calibrated or variance < RESOLVED**2:
+            envelope = _with_point_core(envelope, image, near, prior.beam_pixels)
     return replace(prior, mean=prior.tensor(envelope)[None, None])
 
 
@@ -80,7 +82,7 @@ def layered_envelope(problem: Problem, pixels: int) -> np.ndarray:
     cycles, amplitudes = (
         np.array([np.median(v[part]) for part in bins]) for v in (problem.cycles, np.abs(problem.vis))
     )
-    widths = np.geomspace(0.12 / problem.beams, 0.15, 6)
+    widths = np.geomspace(POINT / problem.beams, 0.15, 6)
     shares = np.exp(-2 * (np.pi * np.outer(cycles, widths)) ** 2) / amplitudes[:, None]
     fluxes = nnls(shares, np.ones(len(bins)))[0] + 0.02 * problem.rough_flux
     return np.logaddexp.reduce([gaussian_envelope(pixels, *layer) for layer in zip(widths, fluxes, strict=True)])

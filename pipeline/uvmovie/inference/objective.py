@@ -16,7 +16,7 @@ CORE_REACH, CORE_STRAY = 0.8, 0.03
 WIDE_BEAMS = 10
 HAZE_THRESHOLD = 0.3
 # A broad glow that no baseline sees makes every feature a small ripple in the log, and so cheap to draw.
-UNSEEN_PRICE = 30.0
+UNSEEN_PRICE, MOST_UNSEEN = 30.0, 3.0
 
 
 def centring_power(beams: float) -> int:
@@ -34,7 +34,9 @@ def intensity_residuals(
     lever = problem.tensor(offsets * problem.beams / centring)
     haze_price = problem.tensor(HAZE_THRESHOLD * problem.rough_flux / problem.image_noise)
 
-    shortest, frames = torch.tensor(problem.shortest_rows.ravel(), device=problem.device), len(problem.times)
+    shortest, their_frames = (
+        torch.tensor(r, device=problem.device) for r in (problem.shortest_rows, problem.frame[problem.shortest_rows])
+    )
     if calibration.core is not None:
         apart = (offsets.T - calibration.core) * problem.beams
         window = np.exp(-0.5 * (apart**2).sum(1) / CORE_REACH**2)
@@ -47,14 +49,14 @@ def intensity_residuals(
         parts = [likelihood.residuals(images, sky)]
         if not problem.flux_is_measured:
             # Prices are on shares of the flux that the shortest baselines see, so that no gain can lower them.
-            seen = (
-                torch.view_as_real(sky.index_select(0, shortest)).square().sum(1).view(frames, -1).mean(1) + 1e-20
-            ).sqrt()
-            price = UNSEEN_PRICE / frames * (images.sum((1, 2)) / seen).log().relu()
+            fluxes = images.sum((1, 2))
+            shares = torch.view_as_real(sky.index_select(0, shortest)) / fluxes.index_select(0, their_frames)[:, None]
+            excess = (shares.square().sum(1).mean(0, keepdim=True) + 1e-12).rsqrt()
+            parts += [(1 + 2 * UNSEEN_PRICE * excess.log().relu()).sqrt(), UNSEEN_PRICE * (excess - MOST_UNSEEN).relu()]
             if calibration.emptiness is not None:
                 # A positive image fits noise peaks and never troughs, so a haze builds up unless its flux has a price.
-                price = price + haze_price * (images.flatten(1) @ calibration.emptiness.view(-1)) / seen
-            parts.append((1 + 2 * price).sqrt())
+                hazy = images.flatten(1) @ calibration.emptiness.view(-1) / fluxes * excess
+                parts.append((1 + 2 * haze_price * hazy).sqrt())
         if not problem.calibrated:
             weights = (images.sum(0).view(-1) / problem.rough_flux) ** centring_power(problem.beams)
             parts.append(lever @ weights / weights.sum())

@@ -15,8 +15,6 @@ from uvops.linear import apply_linear
 
 # Cosine modes for each beam across the field: detail to 4 and to 2.5 times the longest baseline.
 STILL_MODES, RESIDUAL_MODES = 8, 6
-# A wider field holds more features, not smoother ones.
-SMOOTH_BEAMS = 8
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,15 @@ class FieldPrior:
 
     @classmethod
     def generic(
-        cls, beams: float, times: NDArray[np.float64], mean: Tensor, still_rms: float, residual_rms: float
+        cls,
+        beams: float,
+        times: NDArray[np.float64],
+        mean: Tensor,
+        still_rms: float,
+        residual_rms: float,
+        broadest: float = np.inf,
     ) -> "FieldPrior":
-        """Power laws to start from."""
+        """Power laws to start from. The still's flattens at the field's width, or at `broadest` beams."""
         basis, frequencies = time_modes(times)
         space = space_frequencies(int(STILL_MODES * beams), beams)
         return cls(
@@ -54,7 +58,7 @@ class FieldPrior:
             mean,
             torch.tensor(basis).to(mean),
             frequencies,
-            Spectrum.power_law(space, SPACE_KNOTS, 2, 0.5 / min(beams, SMOOTH_BEAMS), still_rms),
+            Spectrum.power_law(space, SPACE_KNOTS, 2, 0.5 / min(beams, broadest), still_rms),
             Spectrum.power_law(space, SPACE_KNOTS, 2, 0.3, residual_rms),
             Spectrum.power_law(frequencies if len(frequencies) else np.zeros(1), TIME_KNOTS, 1, 0.3, 1, spatial=False),
         )

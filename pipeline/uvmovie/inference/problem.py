@@ -125,9 +125,7 @@ class Problem:
 
     @cached_property
     def shortest_rows(self) -> Labels:
-        """(T, 4): each frame's shortest baselines."""
-        order, counts = np.lexsort((self.cycles, self.frame)), np.bincount(self.frame)
-        return order[(np.cumsum(counts) - counts)[:, None] + np.minimum(np.arange(4), counts[:, None] - 1)]
+        return np.argsort(self.cycles)[: max(4, len(self.vis) // 50)]
 
     @property
     def flux_is_measured(self) -> bool:
@@ -164,13 +162,14 @@ class Problem:
             self.starts_extended,
         )
 
-    def gain_prior(self, measured: Tensor) -> GainPrior:
-        """From each station's measured scatter. Offsets trade against the picture, so they are never measured."""
+    def gain_prior(self, measured: Tensor, lossy: Tensor | bool = False) -> GainPrior:
+        """From each station's measured scatter. Offsets trade against the picture, so they are never measured,
+        and only a `lossy` station's may be large: a gain far above 1 would stand in for compact flux."""
         paired = np.isin(np.arange(len(measured)), self.pairs[self.intra_site])
         fitted = self.self_calibrated and not paired.any()
         usual, lasting = (SELF_CALIBRATED_ERROR, SELF_CALIBRATED_OFFSET) if fitted else (USUAL_GAIN_ERROR,) * 2
-        excess = ((1 if fitted else DISTRUST) * (measured - usual)).clamp(0, 1)
-        offset, scatter = self.tensor(np.where(paired, PAIRED_OFFSET, lasting)) + excess, usual + excess
+        excess = ((1 if fitted else DISTRUST) * (measured - usual)).clamp(0, USUAL_GAIN_ERROR if fitted else 1)
+        offset, scatter = self.tensor(np.where(paired, PAIRED_OFFSET, lasting)) + excess * lossy, usual + excess
         given = self.tensor(self.gain_priors)
         return GainPrior(torch.where(given.isnan(), offset, given), torch.where(given.isnan(), scatter, given))
 
@@ -233,8 +232,9 @@ class Problem:
         return replace(self, frame=np.zeros(rows.sum(), int) + frame, cross=None, **kept, **by_frame)
 
 
-def gain_scatter(likelihood: VisibilityLikelihood, images: Tensor) -> Tensor:
-    """(S,): how much each station's log amplitude varies within a track, as far as a loose prior lets the data say."""
+def gain_scatter(likelihood: VisibilityLikelihood, images: Tensor) -> tuple[Tensor, Tensor]:
+    """(S,): how much each station's log amplitude varies within a track, as far as a loose prior lets the data say;
+    and whether it is mostly low."""
     assert likelihood.gain_prior is not None
     loose = GainPrior(*(width.clamp(min=0.5) for width in likelihood.gain_prior))
     solver = replace(likelihood, gain_prior=loose).solver
@@ -242,7 +242,7 @@ def gain_scatter(likelihood: VisibilityLikelihood, images: Tensor) -> Tensor:
     gains, unknown = solver(likelihood.sky(images)), solver.scatter_covariance.diagonal(0, 1, 2).float()
     known = (1 - unknown / loose.scatter**2).clamp(min=0)
     squares = (gains.log_amplitude - gains.offset[solver.network.track]).square() - unknown * known
-    return ((squares * known).sum(0).relu() / (known.square().sum(0) + 3)).sqrt()
+    return ((squares * known).sum(0).relu() / (known.square().sum(0) + 3)).sqrt(), gains.offset.mean(0) < 0
 
 
 def outlier_inflation(squares: Tensor) -> Tensor:
@@ -260,7 +260,7 @@ def recalibrate(
     squares = ((likelihood.vis - model).abs() / likelihood.sigma).square()
     new = replace(old, inflation=outlier_inflation(squares * old.inflation))
     if not problem.calibrated:
-        new = replace(new, gain_prior=problem.gain_prior(gain_scatter(likelihood, images)))
+        new = replace(new, gain_prior=problem.gain_prior(*gain_scatter(likelihood, images)))
     if rehearsed is not None and problem.systematic is None:
         expected = rehearsed[: 2 * len(squares)].view(-1, 2).square().sum(1) - (2 - likelihood.freedom())
         good = (new.inflation == 1).numpy(force=True)

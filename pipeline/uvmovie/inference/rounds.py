@@ -72,7 +72,7 @@ def fit_round(
     if index == recipe.rounds - 1:
         return estimate, calibration
 
-    prior = with_fitted_envelope(prior, image)
+    prior = with_fitted_envelope(problem, prior, image)
     if prior.frames > 2:
         # Heavy tails also hold frames in place, which calibrated phases do unaided.
         strength = taste.activity * (0.7 if problem.calibrated and not core else 1)

@@ -28,6 +28,8 @@ STILL_FLOORS = ((0.2, 0.08, 0.04), (0.04, 0.04))
 WIDTH_FACTORS = (0.9, 1.5, 1.05, 0.7, 1.2)
 EVALUATIONS = 35
 COARSE_OVERSAMPLING = 4
+# In beams. Under a smoother prior the outer stations' gains would take the place of fine detail.
+BROADEST = 8
 SPRAWL_PRICE = 5.0
 MOSTLY_COMPACT = 0.75
 
@@ -76,7 +78,8 @@ class _Race:
 
     def begin(self, problem: Problem, envelope: np.ndarray, roughness: float) -> Estimate:
         """The envelope times a random still, drawn from the prior scaled by `roughness`."""
-        prior = FieldPrior.generic(problem.beams, problem.times, problem.tensor(envelope)[None, None], 1.5, 0.3)
+        mean, broadest = problem.tensor(envelope)[None, None], np.inf if problem.calibrated else BROADEST
+        prior = FieldPrior.generic(problem.beams, problem.times, mean, 1.5, 0.3, broadest)
         still, residual = prior.split(prior.mean.new_zeros(prior.size))
         drawn = Estimate(prior, prior.join(roughness * normal_like(still, self.generator), residual))
         return drawn.under(prior, drawn.fields + math.log(problem.rough_flux / mean_image(drawn).sum()))
@@ -85,7 +88,7 @@ class _Race:
         """Climb at each noise floor, a share of the flux; before the last, the envelope is fitted to the picture."""
         for stage, floor in enumerate(floors, 1):
             if stage == len(floors):
-                estimate = estimate.under(with_fitted_envelope(estimate.prior, mean_image(estimate)))
+                estimate = estimate.under(with_fitted_envelope(problem, estimate.prior, mean_image(estimate)))
             calibration = replace(self.calibration, core=find_core(problem, estimate))
             residuals = intensity_residuals(problem, self.pixels, calibration, floor * problem.rough_flux, LOOSELY)
             sketches = min(256, max(48, int(problem.beams**2))) if len(problem.times) == 1 else 160
@@ -104,9 +107,9 @@ class _Race:
         first = self.blob(1.2) if layered is None else layered
         pilot = self.descend(frozen, self.begin(frozen, first, 0.5), FLOORS[:2])[1]
         likelihood = frozen.likelihood(self.pixels, self.calibration, FLOORS[-1] * frozen.rough_flux)
-        scatter = gain_scatter(likelihood, pilot.fields[0].exp())
+        scatter, lossy = gain_scatter(likelihood, pilot.fields[0].exp())
         scatter = torch.where(scatter > 1.5 * scatter.median(), scatter, 0)
-        self.calibration = replace(self.calibration, gain_prior=frozen.gain_prior(scatter))
+        self.calibration = replace(self.calibration, gain_prior=frozen.gain_prior(scatter, lossy))
         yield self.descend(frozen, pilot, STILL_FLOORS[0][1:])
         if self.problem.self_calibrated:
             # The phases that someone has fitted are the best hint there is.
