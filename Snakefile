@@ -2,6 +2,7 @@
 
 import shutil
 
+from uvmovie.workflow.folder import hold
 from uvmovie.workflow.plan import plan_for_snakemake, stage
 
 plan = plan_for_snakemake(config, workflow.config_settings.configfiles, workflow.config_settings.config)
@@ -11,8 +12,10 @@ plan = plan_for_snakemake(config, workflow.config_settings.configfiles, workflow
 workdir: plan.out
 
 
-# A killed run leaves Snakemake's copies of the published files behind, and they would be in its way.
 onstart:
+    if "plan" not in config:
+        hold(plan.out)
+    # A killed run leaves Snakemake's copies of the published files behind, and they would be in its way.
     shutil.rmtree(".snakemake/backups", ignore_errors=True)
 
 

@@ -5,12 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import uvmovie
+from uvmovie.api import prepare
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
+from uvmovie.inference.member import Member
+from uvmovie.inference.trials import variability_sigma
+from uvmovie.presets import PRESETS
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.observe import draw_sky, observe, write_campaign
+from uvmovie.workflow.problems import load_campaign, pose
+from uvmovie.workflow.stages import run_stage
 
 
 def campaign(folder, sky, frames, gains, spoil=None, claim_calibrated=False):
@@ -93,17 +100,15 @@ def test_a_ruined_epoch_is_named(tmp_path):
     assert level == "bad" and f"{uvmovie.units.to_datetime(start):%Y-%m-%d}" in found["epoch"]
 
 
-def test_the_paper_preset_learns_from_the_data(small_campaign, tmp_path):
-    from uvmovie.api import prepare
-    from uvmovie.inference.member import Member
-    from uvmovie.presets import PRESETS
-    from uvmovie.workflow.problems import load_campaign, pose
-    from uvmovie.workflow.stages import run_stage
-
-    plan = prepare(small_campaign, tmp_path, settings={"image": {"pixels": 32}})
+def posed(manifest, folder):
+    plan = prepare(manifest, folder, settings={"image": {"pixels": 32}})
     run_stage(plan, "ingest")
     run_stage(plan, "operators")
-    problem = pose(*load_campaign(plan)[:2], plan.manifest)
+    return pose(*load_campaign(plan)[:2], plan.manifest)
+
+
+def test_the_paper_preset_learns_from_the_data(small_campaign, tmp_path):
+    problem = posed(small_campaign, tmp_path)
     state = Member(problem, replace(PRESETS["paper"], decoder_steps=300), 0, 0).run()
     truth = uvmovie.open(small_campaign.with_name("truth.h5")).read("I").reshape(3, 32, 2, 32, 2).sum((2, 4))
     assert state.work.latents.factor.shape == (3, 40, 40)
@@ -128,6 +133,16 @@ def test_a_core_that_brightens_stays_in_place_and_no_glow_hides_the_jet(tmp_path
     peaks = [np.unravel_index(frame.argmax(), frame.shape) for frame in result.blurred().compute()]
     assert np.ptp(peaks, axis=0).max() <= 1
     assert uvmovie.compare(manifest.parent, result)["flux"] == pytest.approx(1, abs=0.15)
+
+
+def test_change_is_seen_where_the_empty_sky_underflows(small_campaign, tmp_path):
+    problem = posed(small_campaign, tmp_path)
+    state = Member(problem, PRESETS["quick"], 0, 0).run()
+    dark = state.work.prior.mean.clone()
+    dark[..., :2, :] -= 200
+    estimate = replace(state.work, prior=replace(state.work.prior, mean=dark))
+    assert estimate.fields.exp().min() == 0
+    assert variability_sigma(problem, estimate, state.calibration, PRESETS["quick"], torch.Generator()) > 10
 
 
 def test_m87_has_its_ring(shared, tmp_path):

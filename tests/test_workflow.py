@@ -13,6 +13,7 @@ import pytest
 import uvmovie
 from conftest import ROOT, cli
 from uvmovie.storage import sha256
+from uvmovie.workflow.folder import locked
 from writer import write
 
 PRODUCTS = ["movie.h5", "movie.mp4", "report.html", "spacetime.png", "ring.csv", "fit.json", "frames/frame_0002.fits"]
@@ -73,11 +74,18 @@ def test_running_again_redoes_only_what_changed(copies, reference):
     np.testing.assert_array_equal(quick(manifest, out), reference[1])
 
 
-def test_snakemake_gives_the_same_movie_and_leaves_the_inputs_alone(small_campaign, reference, tmp_path):
+def test_snakemake_resumes_to_the_same_movie_and_leaves_the_inputs_alone(small_campaign, reference, tmp_path):
     before = {path: sha256(path) for path in small_campaign.parent.glob("*.*")}
     relative = os.path.relpath(small_campaign, tmp_path)
     command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", "2", "--configfile", relative]
-    subprocess.run([*command, "--config", "out=out", "preset=quick"], cwd=tmp_path, check=True, capture_output=True)
+    command += ["--config", "out=out", "preset=quick"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL, start_new_session=True) as killed:
+        while not (tmp_path / "out/work/progress/fit-0").exists() and killed.poll() is None:
+            time.sleep(0.01)
+        with pytest.raises(uvmovie.InputError, match="another run"), locked(tmp_path / "out"):
+            pass
+        os.killpg(killed.pid, signal.SIGKILL)
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     np.testing.assert_array_equal(uvmovie.open(tmp_path / "out").read("I"), reference[1])
     assert before == {path: sha256(path) for path in before}
 
@@ -126,8 +134,6 @@ def test_a_disk_that_takes_no_more_damages_nothing(copies, reference):
 
 
 def test_a_second_run_into_the_same_folder_is_turned_away(copies):
-    from uvmovie.workflow.folder import locked
-
     manifest, out = copies
     with locked(out):
         second = cli("run", manifest, "--out", out)

@@ -14,7 +14,7 @@ from uvops.grid import Grid
 POOR_CHI2, TOO_GOOD_CHI2 = 1.6, 0.3
 LARGE_SYSTEMATIC = 0.045
 # Miscalibration mostly loses signal, so a gain far above 1 points at the picture.
-LARGE_GAIN = 1.5
+LARGE_GAIN, ABSURD_GAIN = 1.5, 2.0
 VARIABLE_SIGMA = 3.0
 HEADLINES = {
     "good": "The movie fits the data.",
@@ -165,7 +165,7 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
     if large := {name: gain for name, gain in evidence.median_gains.items() if gain > LARGE_GAIN}:
         yield Finding(
             "gains",
-            "caution",
+            "bad" if max(large.values()) > ABSURD_GAIN else "caution",
             f"The fit needs gains of up to {max(large.values()):.2g} at {', '.join(large)}. Unless those "
             "amplitudes are really that high, the picture lacks compact flux: set their gain_priors to 0.1.",
         )

@@ -21,7 +21,7 @@ PHOTONS, READ_NOISE, VIEWS = 5000, 10, 50
 
 @dataclass(frozen=True)
 class Task:
-    """`weight` is that of the equivariance loss."""
+    """`weight` is that of the equivariance loss in Robust EI. Plain EI has 1, since that loss is all that denoises it."""
 
     training: Tensor
     held_out: Tensor
@@ -33,7 +33,7 @@ class Task:
     def losses(self) -> dict[str, list[Loss]]:
         return {
             "consistency alone": [inverse.Consistency()],
-            "EI": [inverse.Consistency(), inverse.Equivariance(self.groups, weight=self.weight)],
+            "EI": [inverse.Consistency(), inverse.Equivariance(self.groups)],
             "Robust EI": inverse.robust_ei(self.noise, *self.groups, weight=self.weight),
             "supervised": [inverse.Supervision(self.training)],
         }

@@ -1,6 +1,6 @@
 """Frames as PNG and FITS files, and as a video."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,11 @@ from uvmovie.products.style import Layer, Style, date_label, make_layer
 from uvmovie.storage import atomic, remove_stale
 
 PANEL_WIDTH, HEIGHT, SKY, LEFT, TOP, DPI = 672, 560, 480, 80, 16, 112
+# Each stack's folder, file stem, FITS extensions by dataset, and unit.
+STACKS = {
+    "I": ("frames", "frame", {name: name.upper() for name in (*"IQUV", *(f"{s}_std" for s in "IQUV"))}, "JY/PIXEL"),
+    "dirty": ("dirty", "dirty", {"dirty": "I", "dirty_beam": "BEAM"}, "JY/BEAM"),
+}
 
 
 class Canvas:
@@ -105,28 +110,23 @@ def _saved(canvas: Canvas, result: Result, folder: Path, stem: str) -> Iterator[
         yield picture
 
 
-def write_pictures(result: Result, style: Style, report: Callable[[float], None], video: bool = True) -> None:
-    """frames/, dirty/ and, unless the caller makes its own, movie.mp4."""
-    out, numbers = result.path.parent, range(len(result))
-    for folder, stem, name, layers, unit in (
-        (
-            out / "frames",
-            "frame",
-            "I",
-            {name: name.upper() for name in (*"IQUV", *(f"{s}_std" for s in "IQUV"))},
-            "JY/PIXEL",
-        ),
-        (out / "dirty", "dirty", "dirty", {"dirty": "I", "dirty_beam": "BEAM"}, "JY/BEAM"),
-    ):
-        pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, folder, stem)
-        if video and name == "I":
-            write_video(out / "movie.mp4", pictures, usual_rate(len(result)))
-        for _ in pictures:
-            pass
-        write_fits(result, [folder / f"{stem}_{index:04}.fits" for index in numbers], layers, unit)
-        current = {f"{stem}_{index:04}.{kind}" for index in numbers for kind in ("png", "fits")}
-        remove_stale(folder, stem + r"_\d{4}\.(png|fits)", current)
-        report(0.6)
+def write_pictures(result: Result, style: Style, name: str, video: bool = False) -> None:
+    """A PNG for each frame of I or dirty, and with `video` also movie.mp4."""
+    out, (folder, stem, _, _) = result.path.parent, STACKS[name]
+    pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, out / folder, stem)
+    if video:
+        write_video(out / "movie.mp4", pictures, usual_rate(len(result)))
+    for _ in pictures:
+        pass
+
+
+def write_fits_frames(result: Result, name: str) -> None:
+    """A FITS file for each frame. What a longer movie left in the folder is removed."""
+    folder, stem, layers, unit = STACKS[name]
+    paths = [result.path.parent / folder / f"{stem}_{index:04}.fits" for index in range(len(result))]
+    write_fits(result, paths, layers, unit)
+    current = {f"{path.stem}.{kind}" for path in paths for kind in ("png", "fits")}
+    remove_stale(paths[0].parent, stem + r"_\d{4}\.(png|fits)", current)
 
 
 def render_video(

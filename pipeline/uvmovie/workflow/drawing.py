@@ -1,6 +1,9 @@
 """The stages `video` and `report`, and drawing again in another style."""
 
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 from uvmovie.errors import InputError
@@ -15,9 +18,13 @@ PANELS = {"dirty": "dirty", "spread": "I_std"}
 
 
 def video(plan: Plan, report: Report) -> None:
-    from uvmovie.products.video import write_pictures
+    from uvmovie.products.video import write_fits_frames, write_pictures
 
-    write_pictures(Result(plan.out), Style(), report)
+    result = Result(plan.out)
+    for name in ("I", "dirty"):
+        write_pictures(result, Style(), name, video=name == "I")
+        write_fits_frames(result, name)
+        report(0.6)
 
 
 def report(plan: Plan, progress: Report) -> None:
@@ -36,7 +43,7 @@ def redraw(
     gif: bool,
     video_only: bool,
 ) -> Path:
-    """`uvmovie render`. Returns the video's path."""
+    """`uvmovie render`. Returns the video's path. FITS frames have no style, and stay as they are."""
     from uvmovie.products.report import write_report
     from uvmovie.products.video import render_video, write_pictures
 
@@ -45,11 +52,12 @@ def redraw(
     result = Result(folder)
     out, panels = result.path.parent, [PANELS[name] for name in beside]
     path, plain = out / ("movie.gif" if gif else "movie.mp4"), not (rate or seconds or panels or gif)
-    with locked(out):
-        if video_only or not plain:
-            render_video(result, path, style, rate, seconds, panels)
-        if not video_only:
-            write_pictures(result, style, lambda fraction: None, video=plain)
-            earlier = read_json(out / "measurements.json") if (out / "measurements.json").exists() else {}
-            write_report(result, style, earlier.get("name"), earlier.get("credit"), earlier.get("path_rad"))
+    jobs = [partial(render_video, result, path, style, rate, seconds, panels)] if video_only or not plain else []
+    if not video_only:
+        earlier = read_json(out / "measurements.json") if (out / "measurements.json").exists() else {}
+        jobs += [partial(write_pictures, result, style, "I", plain), partial(write_pictures, result, style, "dirty")]
+        jobs += [partial(write_report, result, style, *map(earlier.get, ("name", "credit", "path_rad")))]
+    with locked(out), ProcessPoolExecutor(len(jobs), get_context("fork")) as pool:
+        for job in [pool.submit(job) for job in jobs]:
+            job.result()
     return path

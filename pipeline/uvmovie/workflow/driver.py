@@ -21,7 +21,7 @@ _LEASH = 'exec 9<&0; (trap "" INT; read _ <&9; kill -9 0) & exec "$@" </dev/null
 
 
 def drive(plan: Plan, lock: int, cores: int | None, profile: str | None = None, quiet: bool = False) -> None:
-    """`lock` is the folder's, which Snakemake inherits in place of its own: that one outlives a killed run."""
+    """`lock` is the folder's, which Snakemake inherits."""
     options = ["--cores", str(cores or _usable_cores()), "--scheduler", "greedy"]
     if profile is not None:
         options = [
@@ -29,15 +29,7 @@ def drive(plan: Plan, lock: int, cores: int | None, profile: str | None = None, 
             str(Path(profile).absolute() if Path(profile).is_dir() else shipped("profiles") / profile),
         ]
     command = [sys.executable, "-m", "snakemake", "--snakefile", str(shipped("Snakefile")), *options]
-    command += [
-        "--nolock",
-        "--rerun-incomplete",
-        "--rerun-triggers",
-        "mtime",
-        "params",
-        "--config",
-        f"plan={plan.file}",
-    ]
+    command += ["--workflow-profile", str(shipped("profiles") / "default"), "--config", f"plan={plan.file}"]
     plan.at(ERROR_FILE).unlink(missing_ok=True)
     display = Display(plan, quiet)
     with plan.at(LOG_FILE).open("w") as log, display.live():

@@ -1,15 +1,17 @@
 """The output folder: whose it is, and who is writing to it."""
 
 import fcntl
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from uvmovie.errors import InputError
 
 MARKER = ".uvmovie"
 PATIENCE_S = 2.0
+_HELD = ExitStack()
 
 
 def claim(out: Path, own: Sequence[Path] = ()) -> None:
@@ -43,3 +45,11 @@ def locked(out: Path) -> Iterator[int]:
                     ) from None
                 time.sleep(0.1)
         yield file.fileno()
+
+
+def hold(out: str) -> None:
+    """Take the folder's lock until this process ends, or end it with the reason."""
+    try:
+        _HELD.enter_context(locked(Path(out)))
+    except InputError as error:
+        sys.exit(str(error))
