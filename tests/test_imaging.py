@@ -130,8 +130,11 @@ def test_a_core_that_brightens_stays_in_place_and_no_glow_hides_the_jet(tmp_path
     movie *= 1 + np.array([1.0, 3, 6])[:, None, None] * (movie > 0.5 * movie.max())
     manifest = write_campaign(tmp_path / "data", observe(coverage, grid, movie, 0.03, random), grid, movie, True)
     result = uvmovie.run(manifest, tmp_path / "out", preset="quick", quiet=True)
-    peaks = [np.unravel_index(frame.argmax(), frame.shape) for frame in result.blurred().compute()]
-    assert np.ptp(peaks, axis=0).max() <= 1
+    found, true = (
+        np.array([np.unravel_index(frame.argmax(), frame.shape) for frame in one.blurred().compute()])
+        for one in (result, uvmovie.open(manifest.with_name("truth.h5")))
+    )
+    assert np.ptp(found - true, axis=0).max() <= 1
     assert uvmovie.compare(manifest.parent, result)["flux"] == pytest.approx(1, abs=0.15)
 
 

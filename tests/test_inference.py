@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 from uvmovie.inference.decoder import PUBLISHED, DeepDecoder
 from uvmovie.inference.elbo import elbo_proxy, falling_rate, seeded
-from uvmovie.inference.ensemble import Ensemble, Fit, Spread
+from uvmovie.inference.ensemble import Ensemble, Fit
 from uvmovie.inference.latents import GaussianLatents, TimePrior
 from uvmovie.inference.optimise import Adam, conjugate_gradients, lbfgs
 from uvmovie.inference.posterior import Posterior, learn_spectra
@@ -16,6 +16,8 @@ from uvmovie.inference.prior import Estimate, FieldPrior
 from uvmovie.inference.structure import RidgeFilter
 from uvmovie.inference.trials import draw_sample, has_jump
 from uvmovie.presets import PRESETS
+from uvmovie.products.spread import Spread
+from uvops.grid import Grid
 
 
 @pytest.mark.parametrize("full", [True, False])
@@ -129,10 +131,11 @@ def test_different_pictures_are_kept_apart_and_poor_fits_dropped():
     blob, bar = -((x**2 + y**2) / 20).clip(max=12), -(x**2 / 60 + y**2 / 2).clip(max=12)
     ensemble = Ensemble([member(ring(0), 0), member(blob, 10), member(ring(2), 20), member(bar, 900)], 32, 6, True)
     assert (ensemble.groups, ensemble.rejected) == ([[0, 2], [1]], [3])
-    movie, spread = ensemble.mean(), Spread(ensemble.mean(), 5)
+    (movie,) = ensemble.mean()
+    spread = Spread(movie, Grid(32, 32), 5)
     np.testing.assert_allclose(movie[0], np.exp(ring(0)), atol=0.02)
     for sample in ensemble.samples():
-        spread.add(sample)
+        spread.add(sample[0])
     assert spread.std().max() > 0.3
 
 

@@ -117,6 +117,20 @@ def test_a_phase_between_the_hands_does_not_harm_total_intensity(ehtim, perfect,
     np.testing.assert_allclose(read(path, stokes="I")[0].vis, data.vis, atol=1e-6)
 
 
+@pytest.mark.parametrize("times", [2, 30])
+@pytest.mark.parametrize("signal", [0, 1])
+def test_noise_is_not_taken_for_rotation_or_an_offset(tmp_path, times, signal):
+    positions = [station[0] for station in polarised_sky.STATIONS.values()][2:6]
+    for seed in range(10):
+
+        def noisy(cube, seed=seed):
+            cube[..., :2] = np.random.default_rng(seed).normal(size=cube[..., :2].shape) + signal
+
+        path = writer.write(tmp_path / "a.uvfits", content=writer.rows(times), edit=noisy, positions=positions)
+        note = read(path, stokes="I")[1]
+        assert note["feed_rotation"] == "removed" and not note["hands_aligned"]
+
+
 @settings(max_examples=30)
 @given(st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=3))
 def test_the_fraction_never_passes_one(values):

@@ -14,12 +14,13 @@ BYTES_PER_MOVIE_PIXEL = 80
 BYTES_PER_VISIBILITY = 1000
 
 
-def check_movie(name: str, frames: int, pixels: int) -> None:
-    if frames > FRAMES or pixels > PIXELS or frames * pixels**2 > MOVIE_PIXELS:
+def check_movie(name: str, frames: int, pixels: int, stokes: int = 1) -> None:
+    if frames > FRAMES or pixels > PIXELS or stokes * frames * pixels**2 > MOVIE_PIXELS:
         raise InputError(
             f"{name}: {frames} frames of {pixels} pixels a side would need up to "
-            f"{frames * pixels**2 * BYTES_PER_MOVIE_PIXEL / 1e9:.1f} GB; the limits are {FRAMES} frames, {PIXELS} "
-            f"pixels a side and {MOVIE_PIXELS // 10**6} million pixels in all. Lengthen frames or lower image.pixels."
+            f"{stokes * frames * pixels**2 * BYTES_PER_MOVIE_PIXEL / 1e9:.1f} GB; the limits are {FRAMES} frames, "
+            f"{PIXELS} pixels a side and {MOVIE_PIXELS // 10**6} million pixels in all. "
+            "Lengthen frames or lower image.pixels."
         )
 
 

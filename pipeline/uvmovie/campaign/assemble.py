@@ -76,7 +76,7 @@ def choose_grid(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Gr
             f"{origin}: a field of {format_angle(fov_rad)} is smaller than the beam. "
             f"Set image.fov to {format_angle(FIELD_BEAMS[0] / longest)} or more."
         )
-    limits.check_movie(origin, int(data.frame.max()) + 1, pixels)
+    limits.check_movie(origin, int(data.frame.max()) + 1, pixels, len(manifest.stokes))
     limits.check_visibilities(origin, len(data))
     return Grid(pixels, fov_rad), choices
 

@@ -91,12 +91,13 @@ def _sample(file: UvFile, every: int) -> tuple[Rows, NDArray[np.complex64], NDAr
 def _cross_power(file: UvFile, rows: Rows, products: Products) -> tuple[NDArray[Any], NDArray[Any]]:
     """(IFs, S, S): the sum of the first hand times the conjugate second, and the sum of their sizes, in sigmas.
 
-    The noise is bounded by the scatter between the hands' amplitudes, since weights may be only relative.
+    The noise is told from the scatter between the hands' amplitudes, since weights may be only relative.
     """
     values, weights = (part[:, :, 0][..., [0, 3]] for part in products)
     hands = values * np.sqrt(weights.min(-1, keepdims=True))
     sizes, stations = np.abs(hands), len(file.stations)
-    power, scatter = hands[..., 0] * hands[..., 1].conj(), np.diff(sizes)[..., 0] ** 2 * sizes.prod(-1)
+    power, seen = hands[..., 0] * hands[..., 1].conj(), sizes.all(-1)
+    scatter = np.abs(power) * 2.2 * np.median(np.diff(sizes)[seen] ** 2 if seen.any() else 0)
     sums = np.zeros((3, stations**2, values.shape[1]), complex)
     for total, terms in zip(sums, (power, np.abs(power), scatter), strict=True):
         found = group_sum(rows.pairs[:, 0] * stations + rows.pairs[:, 1], terms)
@@ -116,7 +117,7 @@ def _turning(
 
     def steadiness(turning: Sequence[Station] | None) -> float:
         products = replace(hands, turning=turning).circular(rows, values, weights)
-        return float(np.linalg.norm(_cross_power(hands.file, rows, products)[0]))
+        return float(np.linalg.norm(_cross_power(hands.file, rows, products)[0]) ** 2)
 
     best = max(candidate_mounts(hands.file.stations, manifest.mounts).values(), key=steadiness)
     if manifest.feed_rotation == "present":
@@ -127,7 +128,8 @@ def _turning(
             "its feeds all turn together, so the data cannot show whether that was corrected. "
             "Set feed_rotation to removed or present"
         )
-    return best if steadiness(best) > 1.01 * steadiness(None) else None
+    chance = CLEAR_SIGMAS**2 * len(best) * np.sqrt(values.shape[1])
+    return best if steadiness(best) > 1.02 * steadiness(None) + chance else None
 
 
 def _offsets(file: UvFile, rows: Rows, products: Products) -> NDArray[np.float64] | None:

@@ -21,7 +21,7 @@ PHOTONS, READ_NOISE, VIEWS = 5000, 10, 50
 
 @dataclass(frozen=True)
 class Task:
-    """`weight` is that of the equivariance loss in Robust EI. Plain EI has 1, since that loss is all that denoises it."""
+    """`weight` is that of Robust EI's equivariance loss. Plain EI's is 1, since nothing else denoises it."""
 
     training: Tensor
     held_out: Tensor
@@ -80,7 +80,7 @@ def _mri(job: Job, acceleration: int, sigmas: Sequence[float]) -> list[Task]:
     pixels = 320 if job.published else 64
     training, held_out = (part * _disc(pixels) for part in _patches(job, images.brains, pixels, 0.8, 1))
     operator = inverse.Mri.random(pixels, acceleration)
-    groups = (inverse.Rotations(),)
+    groups = inverse.Shifts(4), inverse.Flips(), inverse.Rotations()
     return [Task(training, held_out, operator, inverse.Noise(s), groups, 0.3 if s > 0.05 else 1.0) for s in sigmas]
 
 

@@ -1,4 +1,4 @@
-"""Members -> one movie with its spread. Pictures that differ in kind are kept apart, never averaged."""
+"""Members -> one movie with its samples. Pictures that differ in kind are kept apart, never averaged."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -140,31 +140,3 @@ class Ensemble:
         for fit in (self.fits[k] for group in self.groups for k in group):
             for draw in range(1, fit.samples + 1):
                 yield self._render(fit, draw, self._places(np.exp(fit.load(draw))) if self._free else None)
-
-
-class Spread:
-    """Gathers samples about a movie, one at a time."""
-
-    def __init__(self, movie: Frames, beam_pixels: float) -> None:
-        self._movie, self._beam_pixels, self._count = movie, beam_pixels, 0
-        self._squares, self._motion_squares = np.zeros_like(movie), np.zeros_like(movie[0])
-
-    def add(self, sample: Frames) -> None:
-        error = sample - self._movie
-        self._motion_squares += error.var(0)
-        self._squares += np.square(error, error)
-        self._count += 1
-
-    def std(self) -> Frames:
-        """The rms about the movie. A dozen samples give a noisy one, so it is pooled with its nearest neighbours."""
-        width = 0.06 * self._beam_pixels
-        return np.sqrt(gaussian_filter(self._squares / self._count, (0.5, width, width)))
-
-    def variability(self) -> Frames:
-        """(N, N): how much each pixel changes, over the error of that change."""
-        return self._movie.std(0) / np.sqrt(gaussian_filter(self._motion_squares / self._count, 1) + 1e-30)
-
-    def motion_fixed(self) -> float:
-        """The share of the source's variance in time that the data fix; the rest is left to the prior."""
-        seen = float(self._movie.var(0).sum())
-        return seen / (seen + float(self._motion_squares.sum()) / self._count + 1e-30)

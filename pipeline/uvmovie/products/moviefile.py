@@ -24,6 +24,10 @@ class Beam(NamedTuple):
     minor_rad: float
     angle_deg: float
 
+    @property
+    def mean_rad(self) -> float:
+        return float(np.sqrt(self.major_rad * self.minor_rad))
+
 
 class Target(Protocol):
     @property

@@ -63,7 +63,7 @@ class Result:
         )
         self.equinox = float(self._attributes.get("equinox", 2000))
         self.beam = Beam(*map(float, self._attributes.get("beam", [10 * self.grid.pixel_rad] * 2 + [0])))
-        self.resolution_rad = float(np.sqrt(self.beam.major_rad * self.beam.minor_rad))
+        self.resolution_rad = self.beam.mean_rad
 
     @property
     def is_wide(self) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, replace
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,19 +14,19 @@ from uvmovie import __version__
 from uvmovie.campaign.assemble import Choice
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.verdict import VARIABLE_SIGMA, Evidence, judge
-from uvmovie.inference.ensemble import Ensemble, Fit, Frames, Spread
-from uvmovie.inference.polarisation import fractions
+from uvmovie.inference.ensemble import Ensemble, Frames
 from uvmovie.inference.problem import Calibration, Problem
 from uvmovie.products.moviefile import create_movie, fitted_beam
+from uvmovie.products.spread import Spread
 from uvmovie.storage import write_json
 from uvmovie.workflow.crosshands import ObservedPolarisation
+from uvmovie.workflow.members import median_fact, open_member, pooled_calibration, read
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.problems import load_campaign, pose
 from uvmovie.workflow.progress import Report
 from uvmovie.workflow.selfcal import Observed, write_gains, write_selfcal
-from uvops.likelihood import GainPrior
+from uvops.grid import Grid
 
-GAIN_WIDTHS = ("gain_offset", "gain_scatter")
 PLOTTED_POINTS = 20_000
 
 
@@ -36,31 +35,31 @@ def combine(plan: Plan, report: Report) -> None:
     data, grid, notes = load_campaign(plan)
     problem, paths = pose(data, grid, plan.manifest), [plan.at(name) for name in plan.member_files]
     ensemble = Ensemble(
-        [_open_member(path) for path in paths], grid.pixels, problem.coarse_beams, not problem.calibrated
+        [open_member(path) for path in paths], grid.pixels, problem.coarse_beams, not problem.calibrated
     )
     stokes, kept = ensemble.mean(), [ensemble.fits[k].facts for k in ensemble.groups[0]]
     movie, kept_paths = stokes[0], [paths[k] for k in ensemble.groups[0]]
     if problem.cross is not None:
-        data.correlations[:, 0] -= np.mean([_read(path, "leaked") for path in kept_paths], 0)
+        data.correlations[:, 0] -= np.mean([read(path, "leaked") for path in kept_paths], 0)
         problem = replace(problem, vis=data.vis)
-    calibration = _pooled_calibration(problem, kept_paths, kept)
+    calibration = pooled_calibration(problem, kept_paths, kept)
     observed, provenance = Observed(data, problem, calibration, movie), _provenance(plan, kept[0])
     calibrated = observed.calibrated
     polarisation: dict[str, Any] | None = None
     if problem.cross is not None:
         crossed = ObservedPolarisation(data, problem, calibration, stokes, kept[0]["mounts"])
-        drawn = np.concatenate([_read(paths[k], "feed_terms")[1:] for group in ensemble.groups for k in group])
+        drawn = np.concatenate([read(paths[k], "feed_terms")[1:] for group in ensemble.groups for k in group])
         leakage, calibrated = crossed.write_leakage(plan.at("leakage.csv"), drawn), crossed.without_leakage(calibrated)
         polarisation = {"chi2": crossed.chi2(), "mounts": kept[0]["mounts"], "leakage": leakage}
     where = data.source, grid, data.frame_mjd, float(data.frequency_hz.mean()), fitted_beam(data.uv)
     with create_movie(plan.at("movie.h5"), *where, provenance) as file:
         file.update(zip("IQUV", stokes, strict=False))
         file["dirty"], file["dirty_beam"] = observed.dirty_images()
-        motion_fixed = _write_errors(file, ensemble, stokes, grid.pixels / problem.beams, report)
+        motion_fixed = _write_errors(file, ensemble, stokes, grid, where[-1].mean_rad, report)
         for group in range(1, len(ensemble.groups)):
             file[f"alternatives/{group}"] = ensemble.mean(group)[0]
         _write_plotted(file, observed)
-        sigma = _median(kept, "variability_sigma")
+        sigma = median_fact(kept, "variability_sigma")
         gains = write_gains(plan.at("gains.csv"), observed)
         evidence = Evidence(
             fit=observed.comparison,
@@ -82,7 +81,7 @@ def combine(plan: Plan, report: Report) -> None:
         )
         checks = {
             "verdict": judge(evidence),
-            "chi2": {**observed.comparison.summary(), "held_out": _median(kept, "held_out_chi2")},
+            "chi2": {**observed.comparison.summary(), "held_out": median_fact(kept, "held_out_chi2")},
             "systematic_noise": calibration.systematic,
             "variability": None
             if sigma is None
@@ -100,51 +99,14 @@ def combine(plan: Plan, report: Report) -> None:
     write_json(plan.at("fit.json"), checks)
 
 
-def _read(path: Path, name: str) -> Any:
-    with h5py.File(path) as file:
-        return file[name][()]
-
-
-def _fractions(path: Path, draw: int) -> Frames:
-    return fractions(torch.from_numpy(_read(path, f"polarised/{draw}"))).numpy()
-
-
-def _open_member(path: Path) -> Fit:
-    with h5py.File(path) as file:
-        return Fit(
-            partial(lambda p, draw: _read(p, f"draws/{draw}"), path),
-            len(file["draws"]) - 1,
-            json.loads(file["facts"][()]),
-            partial(_fractions, path) if "polarised" in file else None,
-        )
-
-
-def _median(members: list[dict[str, Any]], key: str) -> float | None:
-    values = [facts[key] for facts in members if facts.get(key) is not None]
-    return float(np.median(values)) if values else None
-
-
-def _pooled_calibration(problem: Problem, paths: list[Path], members: list[dict[str, Any]]) -> Calibration:
-    inflation, *widths = (np.median([_read(path, name) for path in paths], 0) for name in ("inflation", *GAIN_WIDTHS))
-    return replace(
-        problem.first_calibration(),
-        systematic=_median(members, "systematic") or 0.0,
-        inflation=problem.tensor(inflation),
-        gain_prior=GainPrior(*map(problem.tensor, widths)),
-        extended=any(facts["extended"] for facts in members),
-    )
-
-
 def _write_errors(
-    file: h5py.File, ensemble: Ensemble, stokes: Frames, beam_pixels: float, report: Report
+    file: h5py.File, ensemble: Ensemble, stokes: Frames, grid: Grid, resolution_rad: float, report: Report
 ) -> float | None:
     """Samples, spread and the map of variability. Returns the share of the motion that the data fix."""
     if not ensemble.sample_count:
         return None
-    spreads, names = (
-        [Spread(movie, beam_pixels) for movie in stokes],
-        ("samples", "samples_Q", "samples_U", "samples_V"),
-    )
+    spreads = [Spread(movie, grid, resolution_rad) for movie in stokes]
+    names = ("samples", "samples_Q", "samples_U", "samples_V")
     stacks = [
         file.create_dataset(name, (ensemble.sample_count, *stokes.shape[1:]), "f4") for name in names[: len(stokes)]
     ]

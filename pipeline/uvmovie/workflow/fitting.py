@@ -1,15 +1,12 @@
 """The stage `fit`: one member, with checkpoints beside its output."""
 
-import json
 import time
-from pathlib import Path
-from typing import Any
 
-import h5py
 import torch
 
 from uvmovie.inference.member import Member, State
 from uvmovie.storage import atomic
+from uvmovie.workflow.members import save_member
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.problems import choose_device, load_campaign, pose
 from uvmovie.workflow.progress import Report
@@ -38,22 +35,5 @@ def fit(plan: Plan, report: Report, index: int) -> None:
     resumed = torch.load(checkpoint, problem.device, weights_only=False) if checkpoint.exists() else None
     state = member.run(resumed, after_step)
     backend = problem.operator(member.pixels).backend.name
-    _save(output, state, {"device": problem.device, "fourier": backend})
+    save_member(output, state, {"device": problem.device, "fourier": backend})
     checkpoint.unlink(missing_ok=True)
-
-
-def _save(path: Path, state: State, facts: dict[str, Any]) -> None:
-    calibration = state.calibration
-    facts |= state.facts | {"systematic": calibration.systematic, "extended": bool(calibration.extended)}
-    with atomic(path) as scratch, h5py.File(scratch, "w") as file:
-        file["facts"] = json.dumps(facts)
-        file["inflation"] = calibration.inflation.numpy(force=True)
-        file["gain_offset"], file["gain_scatter"] = (width.numpy(force=True) for width in calibration.gain_prior)
-        for draw, fields in enumerate([state.fields, *state.samples]):
-            assert fields is not None
-            file[f"draws/{draw}"] = fields.numpy(force=True)
-        if state.polarisation is not None:
-            file["leaked"] = torch.as_tensor(calibration.leaked).numpy(force=True)
-            file["feed_terms"] = [instrument.by_track for _, instrument in state.polarised_draws]
-            for draw, (fields, _) in enumerate(state.polarised_draws):
-                file[f"polarised/{draw}"] = fields.numpy(force=True)

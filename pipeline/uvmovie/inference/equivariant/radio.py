@@ -30,6 +30,8 @@ class RadioInverse:
         for frame in range(len(problem.times)):
             part = problem.select(slice(frame, frame + 1))
             sigma = part.tensor(part.variance(problem.systematic or 0) ** 0.5) / self._unit
+            # Intra-site baselines that see emission from outside the field say nothing of the image.
+            sigma *= part.tensor(1 + 1e6 * (part.intra_site & bool(problem.extended)))
             operators.append(WhitenedFourier(part.operator(self._pixels), sigma, SPREAD))
             values.append(part.tensor(part.vis) / self._unit)
         size = max(operator.size for operator in operators)
