@@ -21,7 +21,7 @@ from polarised_sky import STATIONS, UAS  # noqa: E402
 with contextlib.redirect_stdout(io.StringIO()):
     import ehtim
 
-FLUX, TURNS, BEST = 0.7, 4, [[1, 1]]
+FLUX, TURNS, BEST = 0.7, 4, [[100, 10]]
 COMMON = {"ttype": "direct", "norm_reg": True, "maxit": 100, "stop": 1e-4, "flux": FLUX}
 
 

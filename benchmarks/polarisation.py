@@ -45,7 +45,7 @@ def tune(out: Path) -> None:
     """ehtim's weights, on two frames and with the truth in view."""
     path, truth, _ = campaign(out, 0.3)
     head("hw", "ptv", "correlation")
-    weights = list(itertools.product((0, 1, 10, 100), (0, 1, 10, 100)))
+    weights = list(itertools.product((0, 10, 100, 1000), (1, 3, 10, 30, 100)))
     timed(PEER, path.parent, out / "peer.npy", "--every", FRAMES // 2, "--weights", json.dumps(weights), cores=1)
     for pair, found in zip(weights, np.load(out / "peer.npy"), strict=True):
         row(*pair, _each_aligned(truth[:, :: FRAMES // 2], found))

@@ -146,5 +146,6 @@ def _offsets(file: UvFile, rows: Rows, products: Products) -> NDArray[np.float64
             found = np.linalg.eigh(matrix[seen][:, seen])[1][:, -1]
             found = np.angle(found * np.conj(np.sum(found / (np.abs(found) + 1e-30))))
             phases[seen] = found - np.median(found)
-    offsets[np.abs(offsets) < LARGE_OFFSET] = 0
+    errors = 1 / (np.linalg.norm(power, axis=2) + 1e-30)
+    offsets[np.abs(offsets) < np.maximum(LARGE_OFFSET, CLEAR_SIGMAS * errors)] = 0
     return offsets if offsets.any() else None

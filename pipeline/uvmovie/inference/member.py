@@ -14,7 +14,7 @@ from uvmovie.inference.elbo import seeded
 from uvmovie.inference.equivariant.radio import RadioInverse
 from uvmovie.inference.motion import add_decoder
 from uvmovie.inference.objective import intensity_residuals
-from uvmovie.inference.polarisation import CrossHandFit, Polarisation
+from uvmovie.inference.polarisation import FEWEST_DECODER_STEPS, CrossHandFit, Polarisation
 from uvmovie.inference.posterior import Posterior, Residuals
 from uvmovie.inference.prior import Estimate
 from uvmovie.inference.problem import Calibration, Problem
@@ -157,7 +157,9 @@ class Member:
         fit, found = self._cross_hands(state, state.work.fields[0]), state.polarisation
         if found.estimate.prior.frames > 1:
             softened = fit.residuals(fit.about(replace(found, inflation=found.inflation * DECODER_INFLATION)))
-            estimate = add_decoder(found.estimate, self.problem.times, softened, self.recipe.decoder_steps)[0]
+            estimate = add_decoder(
+                found.estimate, self.problem.times, softened, max(self.recipe.decoder_steps, FEWEST_DECODER_STEPS)
+            )[0]
             found = replace(found, estimate=estimate)
         state.polarisation = found = fit.improve(found, self.recipe, generator, learn=False)
         state.polarised_draws.append((found.estimate.fields, found.instrument))

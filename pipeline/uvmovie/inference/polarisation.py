@@ -15,6 +15,8 @@ from uvops.leakage import Feeds, Instrument, PolarisedLikelihood
 STILL_RMS, RESIDUAL_RMS = 0.2, 0.1
 # Noise that is added at first, as a share of the flux: a long first step would drive the fractions to their bound.
 FLOORS = (0.03, 0.005)
+# In every preset: with fewer, the spectra are learned from a fit that has not settled, and specks grow.
+EVALUATIONS, REHEARSAL_STEPS, FEWEST_DECODER_STEPS = 45, 24, 80
 # Circular polarisation is expected to be weaker than linear.
 CHANNEL_SCALES = (1.0, 1.0, 0.25)
 # Errors that do not belong to a station also leak total intensity, by this share of their size.
@@ -100,7 +102,7 @@ class CrossHandFit:
     def _climb(self, state: Polarisation, recipe: Recipe, generator: torch.Generator) -> tuple[Polarisation, Posterior]:
         likelihood = self.about(state)
         posterior = Posterior(state.estimate, self.residuals(likelihood), recipe.sketches, generator)
-        estimate = posterior.climb(recipe.evaluations * 2 // 3)
+        estimate = posterior.climb(EVALUATIONS)
         return replace(state, estimate=estimate, instrument=likelihood.solve(self.model(estimate.fields))), posterior
 
     def improve(self, state: Polarisation, recipe: Recipe, generator: torch.Generator, learn: bool) -> Polarisation:
@@ -108,7 +110,7 @@ class CrossHandFit:
         if not learn:
             return state
         estimate, count = state.estimate, self._cross.vis.size
-        recovered = posterior.rehearse(estimate.white, *posterior.draw(), recipe.rehearsal_steps * 2 // 3)[0]
+        recovered = posterior.rehearse(estimate.white, *posterior.draw(), REHEARSAL_STEPS)[0]
         squares = posterior.residuals(estimate.fields)[: 2 * count].view(-1, 3, 2).square().sum(2)
         inflation = outlier_inflation(squares.cpu() * torch.as_tensor(state.inflation)).numpy()
         return replace(state, estimate=estimate.rescaled(learn_spectra(estimate, recovered)), inflation=inflation)
