@@ -1,6 +1,7 @@
 """snakemake --cores N --configfile CAMPAIGN.yaml [--config out=DIR preset=quick seed=1 device=cpu data_dir=DIR]"""
 
 import shutil
+import threading
 
 from uvmovie.workflow.folder import hold
 from uvmovie.workflow.plan import plan_for_snakemake, stage
@@ -17,6 +18,13 @@ onstart:
         hold(plan.out)
     # A killed run leaves Snakemake's copies of the published files behind, and they would be in its way.
     shutil.rmtree(".snakemake/backups", ignore_errors=True)
+
+
+# The scheduler's last timer would keep the finished run waiting for a second or two.
+onsuccess:
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.cancel()
 
 
 rule all:

@@ -131,6 +131,19 @@ def test_noise_is_not_taken_for_rotation_or_an_offset(tmp_path, times, signal):
         assert note["feed_rotation"] == "removed" and not note["hands_aligned"]
 
 
+def test_a_spike_in_one_cross_hand_is_left_out_of_the_average(tmp_path):
+    def spiked(cube):
+        cube[7, 3, 0, 2, 0] += 8
+
+    options = {"stokes": (-1, -1, 4), "offsets": tuple(1e6 * np.arange(8))}
+    clean, spoilt = (
+        read(writer.write(tmp_path / "a.uvfits", edit=edit, **options), feed_rotation="removed")[0]
+        for edit in (None, spiked)
+    )
+    np.testing.assert_allclose(spoilt.correlations, clean.correlations, atol=1e-5)
+    assert (spoilt.weights < clean.weights).sum() == 1
+
+
 @settings(max_examples=30)
 @given(st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=3))
 def test_the_fraction_never_passes_one(values):

@@ -12,6 +12,7 @@ from uvmovie.units import SECONDS_PER_DAY
 FEWEST_DIFFERENCES = 60
 # Above this signal-to-noise ratio, jitter of the gains would pass for noise.
 STRONG = 10
+SPIKE_SIGMAS, FEWEST_TO_CLIP = 3.5, 6
 
 
 def average(data: Visibilities) -> Visibilities:
@@ -24,6 +25,26 @@ def average(data: Visibilities) -> Visibilities:
     where = group_sum(group, data.weights[:, :1] * np.c_[data.uv, data.frequency_hz]) / weights[:, :1]
     values = np.divide(sums, weights, np.zeros_like(sums), where=weights > 0)
     return replace(data.select(rows), uv=where[:, :2], frequency_hz=where[:, 2], correlations=values, weights=weights)
+
+
+def without_spikes(data: Visibilities) -> Visibilities:
+    """Flag cross hands that lie far from the others of their average. Files are edited on the parallel hands,
+    and one spike that is left in these can outweigh a weakly polarised source."""
+    # Imported here because a run of total intensity ingests without scipy.
+    from scipy import ndimage
+
+    group, weights = labels(data.time_mjd, data.band, *data.pairs.T), data.weights.copy()
+    for column in (1, 2):
+        rows = np.flatnonzero((weights[:, column] > 0) & (np.bincount(group)[group] >= FEWEST_TO_CLIP))
+        if len(rows):
+            values, own = data.correlations[rows, column], labels(group[rows])
+            real, imaginary = (ndimage.median(part, own, range(own.max() + 1)) for part in (values.real, values.imag))
+            centre = (np.asarray(real) + 1j * np.asarray(imaginary))[own]
+            # Phases that wander a little move a strong signal by more than the noise.
+            sigmas = (np.abs(values - centre) - 0.2 * np.abs(centre)) * np.sqrt(weights[rows, column])
+            usual = max(1.0, np.median(sigmas) / np.sqrt(2 * np.log(2)))
+            weights[rows[sigmas > SPIKE_SIGMAS * usual], column] = 0
+    return replace(data, weights=weights)
 
 
 def measure_noise(data: Visibilities) -> tuple[float | None, NDArray[np.float64]]:

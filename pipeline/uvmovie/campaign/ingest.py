@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvmovie import limits
-from uvmovie.campaign.averaging import amplitude_loss, average, measure_noise
+from uvmovie.campaign.averaging import amplitude_loss, average, measure_noise, without_spikes
 from uvmovie.campaign.hands import choose_hands
 from uvmovie.campaign.manifest import Flag, Manifest
 from uvmovie.campaign.timing import Timeline, cadence_s
@@ -93,7 +93,7 @@ class _Look:
             chunk = replace(
                 reweighted(chunk, scale), band=band_of[chunk.band], time_mjd=times, frame=frame, epoch=night
             )
-            return average(chunk)
+            return average(chunk if self.manifest.stokes == "I" else without_spikes(chunk))
 
         data = binned(self.sample)
         limits.check_visibilities(str(self.path), len(data) * self.every)

@@ -163,7 +163,7 @@ class Member:
             found = replace(found, estimate=estimate)
         state.polarisation = found = fit.improve(found, self.recipe, generator, learn=False)
         state.polarised_draws.append((found.estimate.fields, found.instrument))
-        state.facts["mounts"] = found.mounts
+        state.facts |= {"mounts": found.mounts, "stray": np.ravel(found.stray).tolist()}
 
     def _polarised_sample(self, state: State, generator: torch.Generator) -> None:
         assert state.polarisation is not None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from uvmovie.inference.posterior import Posterior, Residuals, learn_spectra
 from uvmovie.inference.prior import Estimate, FieldPrior
-from uvmovie.inference.problem import Calibration, Problem, outlier_inflation
+from uvmovie.inference.problem import OUTLIER_SIGMAS, Calibration, Problem, outlier_inflation
 from uvmovie.presets import Recipe
 from uvops.leakage import Feeds, Instrument, PolarisedLikelihood
 
@@ -19,8 +19,8 @@ FLOORS = (0.03, 0.005)
 EVALUATIONS, REHEARSAL_STEPS, FEWEST_DECODER_STEPS = 45, 24, 80
 # Circular polarisation is expected to be weaker than linear.
 CHANNEL_SCALES = (1.0, 1.0, 0.25)
-# Errors that do not belong to a station also leak total intensity, by this share of their size.
-SYSTEMATIC_LEAK = 0.3
+# Errors that do not belong to a station also leak total intensity: by at most these shares, into RL, LR and V.
+MOST_STRAY = np.array([0.01, 0.01, 0.05])
 # Another table of mounts is taken only if it lowers minus the log posterior by this much.
 CLEARLY_BETTER = 25
 
@@ -33,12 +33,14 @@ def fractions(fields: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Polarisation:
-    """`mounts` names the feed rotations in use, and `inflation` (M, 3) multiplies the variance of outliers."""
+    """`mounts` names the feed rotations in use, `inflation` (M, 3) multiplies the variance of outliers,
+    and `stray` (3,) is each product's added noise as a share of the total intensity."""
 
     estimate: Estimate
     instrument: Instrument
     mounts: str
     inflation: np.ndarray | float = 1.0
+    stray: np.ndarray | float = 0.002
 
 
 class CrossHandFit:
@@ -54,8 +56,7 @@ class CrossHandFit:
         self._total, self.gains = total.numpy(force=True), np.ones((len(total), 1), complex)
         if likelihood.solver is not None:
             self.gains[:, 0] = problem.network.baseline_gains(likelihood.solver(total)).numpy(force=True)
-        sizes = np.hypot(np.abs(self._cross.vis), SYSTEMATIC_LEAK * np.abs(problem.vis)[:, None])
-        self._sigma = np.hypot(self._cross.sigma, calibration.systematic * sizes) / np.abs(self.gains)
+        self._sigma = np.hypot(self._cross.sigma, calibration.systematic * np.abs(self._cross.vis)) / np.abs(self.gains)
         self._extended = problem.intra_site & calibration.extended
 
     def visibilities(self, polarised: Tensor) -> Tensor:
@@ -66,18 +67,41 @@ class CrossHandFit:
         problem = self._problem
         return Feeds(problem.pairs, problem.track, self._cross.rotations[mounts], self._cross.linear, self._extended)
 
+    def _variance(self, stray: np.ndarray | float) -> np.ndarray:
+        return self._sigma**2 + (stray * np.abs(self._total)[:, None]) ** 2
+
     def likelihood(
-        self, model: Tensor, instrument: Instrument, mounts: str, inflation: np.ndarray | float = 1.0
+        self,
+        model: Tensor,
+        instrument: Instrument,
+        mounts: str,
+        inflation: np.ndarray | float,
+        stray: np.ndarray | float,
     ) -> PolarisedLikelihood:
         stokes = np.c_[self._total, model.numpy(force=True).T, np.zeros((len(self._total), 3 - len(model)))]
-        sigma = self._sigma * inflation**0.5
+        sigma = np.sqrt(self._variance(stray) * inflation)
         return PolarisedLikelihood(self.feeds(mounts), self._cross.vis / self.gains, sigma, stokes, instrument)
+
+    def learn_noise(self, residuals: Tensor, state: Polarisation) -> Polarisation:
+        """The outliers, and the least stray noise that explains the rest."""
+        squares = residuals[: 2 * self._sigma.size].view(-1, 3, 2).square().sum(2).numpy(force=True) * state.inflation
+        measured, choices = np.isfinite(self._sigma), np.geomspace(0.02, 1, 20)[:, None] * MOST_STRAY
+        old = self._variance(state.stray)
+        ratios = [np.divide(self._variance(one), old, np.ones_like(old), where=measured) for one in choices]
+        costs = np.array(
+            [((squares / ratio).clip(max=OUTLIER_SIGMAS**2) + 2 * np.log(ratio)).sum(0) for ratio in ratios]
+        )
+        best = np.argmax(costs <= costs.min(0) + 2, 0)
+        inflation = outlier_inflation(torch.from_numpy(squares / np.choose(best, ratios))).numpy()
+        return replace(state, inflation=inflation, stray=choices[best, range(3)])
 
     def model(self, fields: Tensor) -> Tensor:
         return self.visibilities(fractions(fields) * self._images)
 
     def about(self, state: Polarisation) -> PolarisedLikelihood:
-        return self.likelihood(self.model(state.estimate.fields), state.instrument, state.mounts, state.inflation)
+        return self.likelihood(
+            self.model(state.estimate.fields), state.instrument, state.mounts, state.inflation, state.stray
+        )
 
     def residuals(self, likelihood: PolarisedLikelihood) -> Residuals:
         return lambda fields: likelihood.residuals(self.model(fields))
@@ -109,11 +133,10 @@ class CrossHandFit:
         state, posterior = self._climb(state, recipe, generator)
         if not learn:
             return state
-        estimate, count = state.estimate, self._cross.vis.size
+        estimate = state.estimate
         recovered = posterior.rehearse(estimate.white, *posterior.draw(), REHEARSAL_STEPS)[0]
-        squares = posterior.residuals(estimate.fields)[: 2 * count].view(-1, 3, 2).square().sum(2)
-        inflation = outlier_inflation(squares.cpu() * torch.as_tensor(state.inflation)).numpy()
-        return replace(state, estimate=estimate.rescaled(learn_spectra(estimate, recovered)), inflation=inflation)
+        state = self.learn_noise(posterior.residuals(estimate.fields), state)
+        return replace(state, estimate=estimate.rescaled(learn_spectra(estimate, recovered)))
 
     def leaked(self, state: Polarisation) -> Tensor:
         """(M,): what the feeds have added to the total intensity that was measured."""

@@ -47,10 +47,11 @@ def combine(plan: Plan, report: Report) -> None:
     calibrated = observed.calibrated
     polarisation: dict[str, Any] | None = None
     if problem.cross is not None:
-        crossed = ObservedPolarisation(data, problem, calibration, stokes, kept[0]["mounts"])
+        crossed = ObservedPolarisation(data, problem, calibration, stokes, kept)
         drawn = np.concatenate([read(paths[k], "feed_terms")[1:] for group in ensemble.groups for k in group])
         leakage, calibrated = crossed.write_leakage(plan.at("leakage.csv"), drawn), crossed.without_leakage(calibrated)
         polarisation = {"chi2": crossed.chi2(), "mounts": kept[0]["mounts"], "leakage": leakage}
+        polarisation["stray_noise"] = crossed.stray.tolist()
     where = data.source, grid, data.frame_mjd, float(data.frequency_hz.mean()), fitted_beam(data.uv)
     with create_movie(plan.at("movie.h5"), *where, provenance) as file:
         file.update(zip("IQUV", stokes, strict=False))

@@ -1,5 +1,6 @@
 """The final polarised movie held against the data: its fit, its leakages, and the data with those removed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,19 @@ SOLVES = 3
 
 class ObservedPolarisation:
     def __init__(
-        self, data: Visibilities, problem: Problem, calibration: Calibration, stokes: NDArray[np.float32], mounts: str
+        self,
+        data: Visibilities,
+        problem: Problem,
+        calibration: Calibration,
+        stokes: NDArray[np.float32],
+        members: Sequence[dict[str, Any]],
     ) -> None:
         self._data, fit = data, CrossHandFit(problem, calibration, torch.from_numpy(stokes[0]))
+        mounts, self.stray = members[0]["mounts"], np.median([facts["stray"] for facts in members], 0)
         model = fit.visibilities(torch.from_numpy(stokes[1:]))
         self._instrument, inflation = Instrument.perfect(fit.feeds(mounts)), np.ones((len(data), 3))
         for _ in range(SOLVES):
-            likelihood = fit.likelihood(model, self._instrument, mounts, inflation)
+            likelihood = fit.likelihood(model, self._instrument, mounts, inflation, self.stray)
             self._instrument = likelihood.solve(model)
             parts = likelihood.residuals(model)[: 6 * len(data)].view(-1, 3, 2)
             self._squares = parts.square().sum(2).numpy() * inflation
