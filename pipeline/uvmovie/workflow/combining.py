@@ -77,7 +77,7 @@ def combine(plan: Plan, report: Report) -> None:
             motion_fixed=motion_fixed,
             has_error_bars=ensemble.sample_count > 0,
             median_gains={name: gain["median"] for name, gain in gains.items()},
-            cross_hand_chi2=polarisation["chi2"]["cross_hands"] if polarisation else None,
+            cross_hand_chi2=polarisation["chi2"]["capped"] if polarisation else None,
             hands_aligned=notes["hands_aligned"],
         )
         checks = {

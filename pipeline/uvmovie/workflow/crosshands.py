@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from uvmovie.campaign.visibilities import Visibilities
+from uvmovie.checks.statistics import OUTLIER_SIGMAS
 from uvmovie.inference.polarisation import CrossHandFit
 from uvmovie.inference.problem import Calibration, Problem, outlier_inflation
 from uvmovie.storage import write_csv
@@ -44,11 +45,12 @@ class ObservedPolarisation:
         return replace(calibrated, correlations=(calibrated.correlations - self._spurious) * (calibrated.weights > 0))
 
     def chi2(self) -> dict[str, Any]:
-        """Reduced, of RL and LR together and of V."""
+        """Reduced, of RL and LR together and of V. `capped` counts each outlier as if it lay at the threshold."""
         measured, frame = self._data.weights[:, 1:] > 0, self._data.frame
         squares, counts = self._squares[:, :2].sum(1), 2 * measured[:, :2].sum(1)
         return {
             "cross_hands": float(squares.sum() / max(counts.sum(), 1)),
+            "capped": float(self._squares[:, :2].clip(max=OUTLIER_SIGMAS**2).sum() / max(counts.sum(), 1)),
             "by_frame": (np.bincount(frame, squares) / np.bincount(frame, counts).clip(1)).tolist(),
             "circular": float(self._squares[:, 2].sum() / max(2 * measured[:, 2].sum(), 1)),
         }
