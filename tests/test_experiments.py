@@ -16,7 +16,7 @@ METHODS = ["pseudo-inverse", "consistency alone", "EI", "Robust EI", "supervised
 
 
 def test_inpainting_from_the_command_line(tmp_path):
-    assert cli("experiment", "inpainting", "--out", tmp_path, "--effort", 0.05).returncode == 0
+    assert cli("experiment", "inpainting", "--out", tmp_path, "--effort", 0.2).returncode == 0
     scores = json.loads((tmp_path / "results.json").read_text())["psnr"]
     assert scores["Robust EI"] > scores["EI"] + 2 > scores["pseudo-inverse"] + 4
     assert Image.open(tmp_path / "figure.png").width > 800

@@ -72,7 +72,8 @@ def rough_width(problem: Problem) -> float:
 def looks_compact(problem: Problem) -> bool:
     """Whether the long baselines may see what no one Gaussian would explain."""
     far = np.abs(problem.vis[problem.cycles > problem.cycles.max() / 2])
-    return bool(np.median(far) > COMPACT_SHARE * problem.rough_flux or problem.beams > WIDE_BEAMS)
+    flux = problem.rough_flux if problem.zero_spacing is None else problem.zero_spacing.mean()
+    return bool(np.median(far) > COMPACT_SHARE * flux or problem.beams > WIDE_BEAMS)
 
 
 def layered_envelope(problem: Problem, pixels: int) -> np.ndarray:

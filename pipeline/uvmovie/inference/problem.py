@@ -163,13 +163,18 @@ class Problem:
         )
 
     def gain_prior(self, measured: Tensor, lossy: Tensor | bool = False) -> GainPrior:
-        """From each station's measured scatter. Offsets trade against the picture, so they are never measured,
-        and only a `lossy` station's may be large: a gain far above 1 would stand in for compact flux."""
+        """From each station's measured scatter. Offsets trade against the picture, so they are never measured.
+
+        In self-calibrated data only a `lossy` station's may be large: a gain above 1 would stand in for a core.
+        """
         paired = np.isin(np.arange(len(measured)), self.pairs[self.intra_site])
         fitted = self.self_calibrated and not paired.any()
         usual, lasting = (SELF_CALIBRATED_ERROR, SELF_CALIBRATED_OFFSET) if fitted else (USUAL_GAIN_ERROR,) * 2
         excess = ((1 if fitted else DISTRUST) * (measured - usual)).clamp(0, USUAL_GAIN_ERROR if fitted else 1)
-        offset, scatter = self.tensor(np.where(paired, PAIRED_OFFSET, lasting)) + excess * lossy, usual + excess
+        offset, scatter = (
+            self.tensor(np.where(paired, PAIRED_OFFSET, lasting)) + excess * (lossy | (not fitted)),
+            usual + excess,
+        )
         given = self.tensor(self.gain_priors)
         return GainPrior(torch.where(given.isnan(), offset, given), torch.where(given.isnan(), scatter, given))
 
