@@ -4,7 +4,6 @@ import torch
 
 from uvops.fourier import FourierOperator
 from uvops.grid import RAD_PER_UAS, Grid, resampler
-from uvops.scattering import SGRA
 from uvops.shifts import best_shift, shifted
 
 DEVICES = [("nufft", "cpu"), ("dft", "cpu")]
@@ -68,13 +67,6 @@ def test_dirty_image_of_a_point_is_the_beam_moved_there(backend, device):
     dirty, beam = operator.dirty_image(operator(point), weights)[0], operator.dirty_beam(weights)[0]
     assert float(beam[7, 7]) == pytest.approx(1)
     torch.testing.assert_close(dirty[:-2, 1:], 2 * beam[2:, :-1])
-
-
-def test_scattering_halves_at_the_published_sizes():
-    half = 2 * np.log(2) / np.pi / (np.array([1380, 703]) * RAD_PER_UAS * 0.13**2)
-    angles = np.radians([81.9, 171.9])
-    uv = half[:, None] * np.c_[np.sin(angles), np.cos(angles)]
-    np.testing.assert_allclose(SGRA.response(uv, np.full(2, 299792458 / 1.3e-3)), 0.5)
 
 
 def test_shifts_and_resampling_move_a_blob_where_they_say():

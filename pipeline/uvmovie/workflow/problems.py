@@ -15,7 +15,7 @@ from uvmovie.errors import InputError
 from uvmovie.inference.problem import CrossHands, Problem
 from uvmovie.workflow.plan import Plan
 from uvops.grid import Grid
-from uvops.scattering import SGRA
+from uvops.scattering import SGRA, sgra_size_rad
 
 
 def choose_device(name: str) -> str:
@@ -40,9 +40,10 @@ def pose(data: Visibilities, grid: Grid, manifest: Manifest, device: str = "cpu"
     total, compact, frames = zero_spacing(data, grid), manifest.compact_flux, int(data.frame.max()) + 1
     sigma, response, intra_site = data.sigma, None, data.sees_a_point(grid.fov_rad)
     if manifest.scattering == "sgra":
-        response = SGRA.response(data.uv, data.frequency_hz)
+        response = SGRA.blur(data.uv, data.frequency_hz)
         flux = np.quantile(np.abs(data.vis), 0.98) if total is None else total.mean()
-        sigma = np.hypot(sigma, SGRA.refractive * flux * ~intra_site)
+        size_rad = sgra_size_rad(data.frequency_hz.mean())
+        sigma = np.hypot(sigma, SGRA.refractive_noise(data.uv, data.frequency_hz, flux, size_rad))
     known = np.full(frames, compact) if isinstance(compact, float) else total if compact == "light curve" else None
     priors = manifest.gain_priors
     return Problem(
