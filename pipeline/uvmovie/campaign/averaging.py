@@ -1,17 +1,12 @@
-"""Coherent averaging, and what the data's own scatter says about noise and coherence."""
+"""Coherent averaging, and how much amplitude it would lose."""
 
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uvmovie.campaign.timing import LONGEST_CADENCE_S
 from uvmovie.campaign.visibilities import Visibilities, group_sum, labels
-from uvmovie.units import SECONDS_PER_DAY
 
-FEWEST_DIFFERENCES = 60
-# Above this signal-to-noise ratio, jitter of the gains would pass for noise.
-STRONG = 10
 SPIKE_SIGMAS, FEWEST_TO_CLIP = 3.5, 6
 
 
@@ -45,51 +40,6 @@ def without_spikes(data: Visibilities) -> Visibilities:
             usual = max(1.0, np.median(sigmas) / np.sqrt(2 * np.log(2)))
             weights[rows[sigmas > SPIKE_SIGMAS * usual], column] = 0
     return replace(data, weights=weights)
-
-
-def measure_noise(data: Visibilities) -> tuple[float | None, NDArray[np.float64]]:
-    """The true noise over the sigma that the weights claim, or None where no two samples are close enough;
-    and a further factor (S, S) for each baseline that clearly departs from it.
-
-    Neighbours in time, and in frequency, see the same sky and differ by noise. Gains only add to
-    the difference, so the weaker half of the baselines is used and the lowest estimate is taken.
-    """
-    stations = len(data.stations)
-    baseline, factors = data.pairs[:, 0] * stations + data.pairs[:, 1], np.ones(stations**2)
-    power = np.bincount(baseline, np.abs(data.vis) ** 2 * data.weights[:, 0]) / np.bincount(baseline).clip(1)
-    estimates = []
-    for along, across, reach in (
-        (data.time_mjd, data.band, LONGEST_CADENCE_S / SECONDS_PER_DAY),
-        (data.band, data.time_mjd, np.inf),
-    ):
-        order = np.lexsort((along, across, baseline))
-        a, b = order[:-1], order[1:]
-        close = (baseline[a] == baseline[b]) & (across[a] == across[b]) & (along[b] - along[a] <= reach)
-        close &= (along[b] > along[a]) & (data.vis[a] != data.vis[b])
-        if close.sum() >= 2 * FEWEST_DIFFERENCES:
-            a, b = a[close], b[close]
-            differences = np.c_[data.vis[a], data.vis[b]] * (1 / data.weights[a, :1] + 1 / data.weights[b, :1]) ** -0.5
-            weak = power[baseline[a]] <= np.median(power[baseline[a]])
-            estimates.append((_scatter(differences[weak]), baseline[a], differences))
-    if not estimates:
-        return None, factors.reshape(stations, stations)
-    scale, owners, differences = min(estimates, key=lambda estimate: estimate[0])
-    names, starts = np.unique(owners, return_index=True)
-    for name, own in zip(names, np.split(differences, starts[1:]), strict=True):
-        if len(own) >= FEWEST_DIFFERENCES and power[name] < (STRONG * scale) ** 2:
-            ratio = np.clip(_scatter(own) / scale, 0.5, 3)
-            factors[name] = ratio if abs(np.log(ratio)) > 0.1 + 3 / np.sqrt(len(own)) else 1
-    return scale, factors.reshape(stations, stations)
-
-
-def _scatter(neighbours: NDArray[np.complex128]) -> float:
-    """The noise, from pairs (n, 2) in units of the sigma that is claimed for their difference."""
-    whole = np.median(np.abs(neighbours[:, 0] - neighbours[:, 1])) / np.sqrt(2 * np.log(2))
-    # Amplitudes ignore wandering phases, but show the noise only where they stand well above it.
-    amplitudes = np.abs(neighbours)
-    radial = np.abs(amplitudes[:, 0] - amplitudes[:, 1]) / 0.6745
-    strong = amplitudes.sum(1) > 6 * np.median(radial)
-    return float(min(whole, 1.1 * np.median(radial[strong])) if strong.mean() > 0.5 else whole)
 
 
 def amplitude_loss(data: Visibilities, time_mjd: NDArray[np.float64], band: NDArray[np.int64]) -> float:

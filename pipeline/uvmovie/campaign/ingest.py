@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvmovie import limits
-from uvmovie.campaign.averaging import amplitude_loss, average, measure_noise, without_spikes
+from uvmovie.campaign.averaging import amplitude_loss, average, without_spikes
 from uvmovie.campaign.hands import choose_hands
 from uvmovie.campaign.manifest import Flag, Manifest
+from uvmovie.campaign.noise import measure_noise
 from uvmovie.campaign.timing import Timeline, cadence_s
 from uvmovie.campaign.uvfits import UvFile, open_uvfits
 from uvmovie.campaign.visibilities import Visibilities, concatenate, labels
