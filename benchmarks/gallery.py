@@ -13,8 +13,8 @@ from PIL import Image
 
 import uvmovie
 from harness import SHARED, outside, run
-from uvmovie.products.moviefile import Beam
-from uvmovie.products.sampling import blur, place_of, sample
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.sampling import blur, place_of, sample
 from uvops.grid import RAD_PER_UAS
 
 DATA, PICTURES = SHARED / "data", Path(__file__).parents[1] / "docs/pictures"

@@ -17,7 +17,7 @@ from PIL import Image
 
 import uvmovie
 from harness import SHARED, head, row, run, timed
-from uvmovie.products.sampling import place_of
+from uvmovie.analysis.sampling import place_of
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import polarised_sky  # noqa: E402

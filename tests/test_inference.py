@@ -6,6 +6,7 @@ import pytest
 import torch
 from scipy.stats import multivariate_normal
 
+from uvmovie.analysis.spread import Spread
 from uvmovie.inference.decoder import PUBLISHED, DeepDecoder
 from uvmovie.inference.elbo import elbo_proxy, falling_rate, seeded
 from uvmovie.inference.ensemble import Ensemble, Fit
@@ -16,7 +17,6 @@ from uvmovie.inference.prior import Estimate, FieldPrior
 from uvmovie.inference.structure import RidgeFilter
 from uvmovie.inference.trials import draw_sample, has_jump
 from uvmovie.presets import PRESETS
-from uvmovie.products.spread import Spread
 from uvops.grid import Grid
 
 

@@ -11,10 +11,11 @@ from PIL import Image
 
 import uvmovie
 from conftest import ROOT, cli
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.sampling import place_of
 from uvmovie.campaign.visibilities import Source
 from uvmovie.products.fitsfiles import write_fits
-from uvmovie.products.moviefile import Beam, create_movie
-from uvmovie.products.sampling import place_of
+from uvmovie.products.moviefile import create_movie
 from uvmovie.products.style import Style, make_layer
 from uvmovie.products.video import LEFT, SKY, TOP, Canvas
 from uvmovie.simulation.skies import SKIES

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uvmovie.analysis.beam import fitted_beam
 from uvmovie.campaign.uvfits import open_uvfits
 from uvmovie.errors import InputError
-from uvmovie.products.moviefile import fitted_beam
 from uvmovie.storage import atomic
 from uvmovie.units import ANGLE, format_angle, format_baseline, to_datetime
 

@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from uvmovie.analysis.measure import Measurements
+from uvmovie.analysis.movie import Movie
 from uvmovie.products import figures
-from uvmovie.products.measure import Measurements
-from uvmovie.products.result import Result
 from uvmovie.products.style import Layer, Style, make_layer
 from uvmovie.units import format_baseline
 
@@ -40,7 +40,7 @@ def measurement_plots(measurements: Measurements) -> dict[str, Figure]:
     return plots
 
 
-def fit_plots(result: Result) -> dict[str, Figure]:
+def fit_plots(result: Movie) -> dict[str, Figure]:
     plots, checks = {}, result.checks
     u, v, seen, drawn, residual = result.read("plotted/visibilities").T
     distance = np.hypot(u, v)
@@ -75,13 +75,13 @@ def fit_plots(result: Result) -> dict[str, Figure]:
     return plots
 
 
-def _sky(result: Result, layer: Layer, frame: np.ndarray, text: str) -> Figure:
+def _sky(result: Movie, layer: Layer, frame: np.ndarray, text: str) -> Figure:
     figure = Figure((5, 4), dpi=110)
     figures.show(figure.add_axes((0.15, 0.14, 0.656, 0.82)), result, layer, frame, text)
     return figure
 
 
-def variability_map(result: Result, layer: Layer) -> Figure:
+def variability_map(result: Movie, layer: Layer) -> Figure:
     """Shown where the source is bright enough to matter."""
     mean = layer.frames.mean(0)
     significance = result.read("variability") * (mean > (0.002 if layer.contours is not None else 0.03) * mean.max())
@@ -91,7 +91,7 @@ def variability_map(result: Result, layer: Layer) -> Figure:
     return _sky(result, scale, significance, "")
 
 
-def alternative_pictures(result: Result, style: Style) -> dict[str, Figure]:
+def alternative_pictures(result: Movie, style: Style) -> dict[str, Figure]:
     names = ["I", *(f"alternatives/{k}" for k in range(1, len(result.checks["pictures"])))]
     plots = {}
     for number, (name, members) in enumerate(zip(names, result.checks["pictures"], strict=True), 1):

@@ -1,7 +1,7 @@
 """Pictures of the sky and of space x time, on any matplotlib axes."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, patheffects
@@ -13,14 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Ellipse
 
-from uvmovie.products.measure import Measurements
-from uvmovie.products.sampling import Array
+from uvmovie.analysis.measure import Measurements
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.sampling import Array
 from uvmovie.products.style import Layer, Style, date_label, make_layer
 from uvmovie.products.ticks import TICK_COLOUR
 from uvmovie.units import angle_unit, to_datetime
-
-if TYPE_CHECKING:
-    from uvmovie.products.result import Result
 
 GUIDE = "#4dd0e1"
 
@@ -31,14 +29,12 @@ def new_axes() -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def sky_unit(result: "Result") -> tuple[str, float]:
+def sky_unit(result: Movie) -> tuple[str, float]:
     name, size = angle_unit(result.grid.fov_rad)
     return name.replace("uas", "µas"), size
 
 
-def draw_sky(
-    ax: Axes, result: "Result", layer: Layer, frame: Array, bare: bool = False
-) -> tuple[AxesImage, list[Artist]]:
+def draw_sky(ax: Axes, result: Movie, layer: Layer, frame: Array, bare: bool = False) -> tuple[AxesImage, list[Artist]]:
     """The frame with east to the left, and the scale bar and beam that lie over it. `bare` leaves out the axes."""
     unit, size = sky_unit(result)
     half = result.grid.fov_rad / size / 2
@@ -74,7 +70,7 @@ def draw_sky(
     ]
 
 
-def draw_contours(ax: Axes, result: "Result", layer: Layer, frame: Array) -> list[Artist]:
+def draw_contours(ax: Axes, result: Movie, layer: Layer, frame: Array) -> list[Artist]:
     if layer.contours is None:
         return []
     offsets = result.grid.offsets_rad / sky_unit(result)[1]
@@ -84,7 +80,7 @@ def draw_contours(ax: Axes, result: "Result", layer: Layer, frame: Array) -> lis
     return [contours]
 
 
-def draw_ticks(ax: Axes, result: "Result", layer: Layer, mjd: float | None) -> list[Artist]:
+def draw_ticks(ax: Axes, result: Movie, layer: Layer, mjd: float | None) -> list[Artist]:
     if layer.ticks is None:
         return []
     ends = layer.ticks.at(mjd) / sky_unit(result)[1]
@@ -100,7 +96,7 @@ def corner_text(ax: Axes, text: str, right: bool = False) -> Any:
     )
 
 
-def show(ax: Axes, result: "Result", layer: Layer, frame: Array, text: str, mjd: float | None = None) -> None:
+def show(ax: Axes, result: Movie, layer: Layer, frame: Array, text: str, mjd: float | None = None) -> None:
     image, _ = draw_sky(ax, result, layer, frame)
     draw_contours(ax, result, layer, frame)
     draw_ticks(ax, result, layer, mjd)
@@ -108,7 +104,7 @@ def show(ax: Axes, result: "Result", layer: Layer, frame: Array, text: str, mjd:
     ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1)), label=layer.label)
 
 
-def plot_frame(result: "Result", index: int, ax: Axes, name: str, style: Style) -> Axes:
+def plot_frame(result: Movie, index: int, ax: Axes, name: str, style: Style) -> Axes:
     layer = make_layer(result, name, style)
     mjd = result.times_mjd[index]
     show(ax, result, layer, layer.frames[index], date_label(mjd, result.times_mjd), mjd)

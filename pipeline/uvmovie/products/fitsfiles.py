@@ -1,18 +1,16 @@
 """FITS frames, with a WCS."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from uvmovie.analysis.movie import Movie
 from uvmovie.storage import atomic, header_text
 from uvmovie.units import to_datetime
 
-if TYPE_CHECKING:
-    from uvmovie.products.result import Result
 
-
-def wcs_cards(result: "Result", north_first: bool) -> dict[str, Any]:
+def wcs_cards(result: Movie, north_first: bool) -> dict[str, Any]:
     size, centre = np.degrees(result.grid.pixel_rad), result.grid.centre + 1
     cards = {"CTYPE1": "RA---SIN", "CRVAL1": result.ra_deg, "CDELT1": -size, "CRPIX1": centre, "CUNIT1": "deg"}
     cards |= {"CTYPE2": "DEC--SIN", "CRVAL2": result.dec_deg, "CDELT2": -size if north_first else size}
@@ -20,7 +18,7 @@ def wcs_cards(result: "Result", north_first: bool) -> dict[str, Any]:
     return cards | {"RADESYS": "FK4" if result.equinox == 1950 else "FK5"}
 
 
-def write_fits(result: "Result", paths: list[Path], layers: dict[str, str], unit: str) -> None:
+def write_fits(result: Movie, paths: list[Path], layers: dict[str, str], unit: str) -> None:
     """One file for each frame. `layers` maps datasets to extension names; the first is the primary image."""
     from astropy.io import fits
 

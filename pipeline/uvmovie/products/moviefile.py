@@ -4,29 +4,16 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from uvmovie.errors import InputError
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.movie import FORMAT_VERSION
 from uvmovie.storage import atomic, header_text
 from uvops.grid import Grid
-
-FORMAT_VERSION = 1
-
-
-class Beam(NamedTuple):
-    """A Gaussian's FWHMs, and the angle of its major axis east of north."""
-
-    major_rad: float
-    minor_rad: float
-    angle_deg: float
-
-    @property
-    def mean_rad(self) -> float:
-        return float(np.sqrt(self.major_rad * self.minor_rad))
 
 
 class Target(Protocol):
@@ -38,13 +25,6 @@ class Target(Protocol):
     def dec_deg(self) -> float: ...
     @property
     def equinox(self) -> float: ...
-
-
-def fitted_beam(uv: NDArray[np.float64]) -> Beam:
-    """The Gaussian with the curvature of the dirty beam when all visibilities weigh the same."""
-    moments, axes = np.linalg.eigh(uv.T @ uv / len(uv))
-    major, minor = np.sqrt(2 * np.log(2) / moments.clip(moments[1] / 400)) / np.pi
-    return Beam(float(major), float(minor), float((np.degrees(np.arctan2(*axes[:, 0])) + 90) % 180 - 90))
 
 
 @contextmanager
@@ -67,23 +47,3 @@ def create_movie(
         file.attrs.update(format_version=FORMAT_VERSION, provenance=json.dumps(provenance))
         file.attrs.update(beam=list(beam), equinox=source.equinox, source=source.name)
         yield file
-
-
-class Dataset:
-    """A dataset that opens its file for each read, and so can be sent to other processes."""
-
-    def __init__(self, path: Path, name: str, provenance: str | None) -> None:
-        self._path, self._name, self._provenance = path, name, provenance
-        with self._open() as dataset:
-            self.shape, self.dtype, self.ndim = dataset.shape, dataset.dtype, dataset.ndim
-
-    @contextmanager
-    def _open(self) -> Iterator[h5py.Dataset]:
-        with h5py.File(self._path) as file:
-            if file.attrs.get("provenance") != self._provenance:
-                raise InputError(f"{self._path}: a later run has replaced this movie. Open it again.")
-            yield file[self._name]
-
-    def __getitem__(self, index: Any) -> Any:
-        with self._open() as dataset:
-            return dataset[index]

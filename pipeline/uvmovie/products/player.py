@@ -3,19 +3,17 @@
 import base64
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from uvmovie.analysis.movie import Movie
 from uvmovie.products.style import Layer, Style, date_label, make_layer
 from uvmovie.products.ticks import TICK_COLOUR
 from uvmovie.products.video import usual_rate
 from uvmovie.units import format_angle
-
-if TYPE_CHECKING:
-    from uvmovie.products.result import Result
 
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True)
 NOTEBOOK_FRAMES, TICKED_SIDE = 120, 400
@@ -31,7 +29,7 @@ def _encoded(rgb: np.ndarray) -> str:
     return data_url(buffer.getvalue(), "jpeg")
 
 
-def _picture(result: "Result", layer: Layer, index: int) -> np.ndarray:
+def _picture(result: Movie, layer: Layer, index: int) -> np.ndarray:
     rgb = layer.rgb(layer.frames[index])
     if layer.ticks is None:
         return rgb
@@ -43,7 +41,7 @@ def _picture(result: "Result", layer: Layer, index: int) -> np.ndarray:
     return np.asarray(picture.reduce(2))
 
 
-def player(result: "Result", layers: dict[str, Layer], every: int = 1) -> dict[str, Any]:
+def player(result: Movie, layers: dict[str, Layer], every: int = 1) -> dict[str, Any]:
     """What the template player.html needs."""
     times, fov = result.times_mjd[::every], result.grid.fov_rad
     panels = [
@@ -64,7 +62,7 @@ def player(result: "Result", layers: dict[str, Layer], every: int = 1) -> dict[s
     }
 
 
-def notebook_html(result: "Result") -> str:
+def notebook_html(result: Movie) -> str:
     movie = player(result, {result.source: make_layer(result, "I", Style())}, -(-len(result) // NOTEBOOK_FRAMES))
     page = TEMPLATES.get_template("player.html").render(movie=movie)
     return TEMPLATES.get_template("notebook.html").render(page=page)

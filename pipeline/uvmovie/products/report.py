@@ -1,15 +1,17 @@
 """report.html, with spacetime.png and the tables of measurements that it shows."""
 
 import io
+from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from uvmovie.analysis.measure import RING_COLUMNS, Measurements
+from uvmovie.analysis.movie import Movie
 from uvmovie.products import diagnostics
+from uvmovie.products.about import ABOUT, saved_about
 from uvmovie.products.figures import spacetime_figure
-from uvmovie.products.measure import RING_COLUMNS, Corners, Measurements
 from uvmovie.products.player import TEMPLATES, data_url, player
-from uvmovie.products.result import Result
 from uvmovie.products.style import Style, date_label, make_layer
 from uvmovie.storage import atomic, write_csv, write_json, write_text
 from uvmovie.units import format_angle
@@ -42,7 +44,10 @@ def _embedded(plots: dict[str, Figure]) -> dict[str, str]:
     return {title: data_url(_png(figure), "png") for title, figure in plots.items()}
 
 
-def write_report(result: Result, style: Style, name: str | None, credit: str | None, corners: Corners | None) -> None:
+def write_report(result: Movie, style: Style, about: Mapping[str, Any] | None = None) -> None:
+    """`about` holds what the user said of the run (see `ABOUT`). Without it, the last report's is used."""
+    about = saved_about(result) if about is None else about
+    name, credit, corners = map(about.get, ("name", "credit", "path_rad"))
     out, measurements, times = result.path.parent, Measurements(result, corners), result.times_mjd
     layers = {title: make_layer(result, key, style) for key, title in PANELS.items() if key in result}
     layer, summary = layers[PANELS["I"]], measurements.summary()
@@ -78,5 +83,5 @@ def write_report(result: Result, style: Style, name: str | None, credit: str | N
     with atomic(out / "spacetime.png") as scratch:
         scratch.write_bytes(spacetime)
     write_csv(out / "ring.csv", measurements.columns(*RING_COLUMNS))
-    write_json(out / "measurements.json", {**summary, "name": name, "credit": credit, "path_rad": corners})
+    write_json(out / "measurements.json", {**summary, **{key: about.get(key) for key in ABOUT}})
     write_text(out / "report.html", TEMPLATES.get_template("report.html").render(page))

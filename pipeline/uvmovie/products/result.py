@@ -2,22 +2,21 @@
 
 import contextlib
 import io
-import json
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 
 from uvmovie import units
+from uvmovie.analysis import sampling
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.interpolation import at_time
+from uvmovie.analysis.measure import RING_COLUMNS, Measurements
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.quantities import degrees, mjd_of, offset_rad, size_rad
+from uvmovie.analysis.ring import ANGLES, Ring, unwrap
+from uvmovie.analysis.sampling import Array
 from uvmovie.errors import InputError
-from uvmovie.products import sampling
-from uvmovie.products.measure import RING_COLUMNS, Measurements
-from uvmovie.products.moviefile import FORMAT_VERSION, Beam, Dataset
-from uvmovie.products.ring import ANGLES, Ring, unwrap
-from uvmovie.products.sampling import Array
-from uvops.grid import Grid
 
 if TYPE_CHECKING:
     import dask.array
@@ -27,54 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def angle_rad(angle: Any) -> float:
-    """From text such as '20 uas', or an astropy quantity."""
-    try:
-        return float(angle.to_value("rad")) if hasattr(angle, "unit") else units.quantity(angle, units.ANGLE, "20 uas")
-    except ValueError as error:
-        raise InputError(f"{error}.") from None
-
-
-class Result:
+class Result(Movie):
     """The results in a run's folder, or any movie file in ehtim's layout. Brightness is in Jy per pixel."""
-
-    def __init__(self, path: str | Path) -> None:
-        path = Path(path).expanduser().absolute()
-        self.path = path / "movie.h5" if path.is_dir() else path
-        try:
-            with h5py.File(self.path) as file:
-                header = {key: np.bytes_(value).decode() for key, value in file["header"].attrs.items()}
-                self._attributes, self._names = dict(file.attrs), set(file)
-                self.times_mjd: Array = float(header["mjd"]) + file["times"][()] / 24
-                self.grid = Grid(file["I"].shape[-1], file["I"].shape[-1] * float(header["psize"]))
-                self.sample_count = len(file.get("samples", ()))
-                self._alternatives = [f"alternatives/{name}" for name in file.get("alternatives", ())]
-        except (OSError, KeyError):
-            raise InputError(
-                f"{self.path}: there is no readable movie here. Give the folder of a finished run."
-            ) from None
-        if self._attributes.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{self.path}: a newer uvmovie wrote this. Upgrade uvmovie to open it.")
-        self.source = str(self._attributes.get("source", header["source"]))
-        self.ra_deg, self.dec_deg, self.frequency_hz = (
-            float(header["ra"]) * 15,
-            float(header["dec"]),
-            float(header["rf"]),
-        )
-        self.equinox = float(self._attributes.get("equinox", 2000))
-        self.beam = Beam(*map(float, self._attributes.get("beam", [10 * self.grid.pixel_rad] * 2 + [0])))
-        self.resolution_rad = self.beam.mean_rad
-
-    @property
-    def is_wide(self) -> bool:
-        """Whether the field spans so many beams that it is read restored with the beam, as a CLEAN image is."""
-        return self.grid.fov_rad > 10 * self.resolution_rad
-
-    def __len__(self) -> int:
-        return len(self.times_mjd)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._names
 
     def __repr__(self) -> str:
         field = units.format_angle(self.grid.fov_rad)
@@ -84,21 +37,6 @@ class Result:
         from uvmovie.products.player import notebook_html
 
         return notebook_html(self)
-
-    def read(self, name: str, index: Any = ()) -> Any:
-        """A dataset of movie.h5, or a part of one, as a numpy array."""
-        return self.dataset(name)[index]
-
-    def dataset(self, name: str) -> Dataset:
-        if name.split("/")[0] not in self:
-            cure = (
-                "Only the default preset gives error bars"
-                if "_std" in name or "samples" in name
-                else "See docs/results.md"
-            )
-            cure = "Set stokes: IQU or IQUV" if name[0] in "QUV" and name[0] not in self else cure
-            raise InputError(f"{self.path}: it has no {name}. {cure}.")
-        return Dataset(self.path, name, self._attributes.get("provenance"))
 
     def array(self, name: str) -> "dask.array.Array":
         """A stack of frames in movie.h5 as a lazy array, which holds no file open."""
@@ -146,14 +84,6 @@ class Result:
 
         return WCS(wcs_cards(self, north_first=True))
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return json.loads(self._attributes.get("provenance", "{}"))
-
-    @cached_property
-    def checks(self) -> dict[str, Any]:
-        return json.loads(self.read("checks"))
-
     @cached_property
     def measurements(self) -> Measurements:
         return Measurements(self)
@@ -194,19 +124,19 @@ class Result:
 
     def frame_at(self, time: Any) -> Array:
         """The frame at an astropy time, an ISO date or an MJD, between the first frame and the last."""
-        mjd = float(time.utc.mjd) if hasattr(time, "mjd") else units.parse_mjd(time)
+        mjd = mjd_of(time)
         first, last = self.times_mjd[[0, -1]]
         if not first - 1e-6 <= mjd <= last + 1e-6:
             raise InputError(f"MJD {mjd:.4f} is outside the movie. Give a time from MJD {first:.4f} to {last:.4f}.")
-        return sampling.at_time(self.dataset("I"), self.times_mjd, mjd)
+        return at_time(self.dataset("I"), self.times_mjd, mjd)
 
     def blurred(
-        self, major: Any = None, minor: Any = None, angle_deg: float = 0.0, name: str = "I"
+        self, major: Any = None, minor: Any = None, angle_deg: Any = 0.0, name: str = "I"
     ) -> "dask.array.Array":
         """The frames convolved with a Gaussian of these FWHMs, by default the array's beam; still in Jy per pixel."""
         beam = self.beam
         if major is not None:
-            beam = Beam(angle_rad(major), angle_rad(major if minor is None else minor), angle_deg)
+            beam = Beam(size_rad(major), size_rad(major if minor is None else minor), degrees(angle_deg))
         frames = self.array(name)
         return frames.map_blocks(sampling.blur, self.grid, beam, meta=frames._meta)
 
@@ -217,17 +147,20 @@ class Result:
 
         if diameter is not None:
             found = self.measurements.ring
-            middle = angle_rad(centre[1]) + 1j * angle_rad(centre[0]) if centre else found.centre if found else 0j
-            return np.degrees(ANGLES) * u.deg, unwrap(Ring(middle, angle_rad(diameter) / 2), self.read("I"), self.grid)
+            middle = complex(*offset_rad(centre)[::-1]) if centre is not None else found.centre if found else 0j
+            return np.degrees(ANGLES) * u.deg, unwrap(Ring(middle, size_rad(diameter) / 2), self.read("I"), self.grid)
         measurements = self._along(path)
         positions, brightness = measurements.spacetime(measurements.frames)
         unit = units.angle_unit(self.grid.fov_rad)[0]
         return positions * u.deg if measurements.track is None else (positions * u.rad).to(unit), brightness
 
     def _along(self, path: Any) -> Measurements:
-        return (
-            self.measurements if path is None else Measurements(self, [(angle_rad(e), angle_rad(n)) for e, n in path])
-        )
+        if path is None:
+            return self.measurements
+        corners = [offset_rad(corner) for corner in path]
+        if len(set(corners)) < 2:
+            raise InputError("A path needs two different corners or more, each given as east and north.")
+        return Measurements(self, corners)
 
     def to_ehtim(self) -> Any:
         with contextlib.redirect_stdout(io.StringIO()):

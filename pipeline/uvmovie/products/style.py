@@ -1,21 +1,19 @@
 """How brightness becomes colour."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib import colors
 
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.quantities import angle_rad
+from uvmovie.analysis.sampling import Array, blur
 from uvmovie.errors import InputError
-from uvmovie.products.moviefile import Beam
-from uvmovie.products.result import angle_rad
-from uvmovie.products.sampling import Array, blur
 from uvmovie.products.ticks import Ticks
 from uvmovie.units import LIGHT_M_PER_S, to_datetime
-
-if TYPE_CHECKING:
-    from uvmovie.products.result import Result
 
 STRETCHES = ("auto", "linear", "sqrt", "log")
 LOG_RANGE = 2e3
@@ -58,14 +56,14 @@ class Layer:
         return self.cmap(np.ma.filled(self.norm(frame), 0), bytes=True)[..., :3]
 
 
-def has_faint_emission(result: "Result", mean_image: Array) -> bool:
+def has_faint_emission(result: Movie, mean_image: Array) -> bool:
     """Whether a linear stretch would hide much of the flux, as beside a bright core."""
     bright_beams = (mean_image > mean_image.max() / 2).sum() * (result.grid.pixel_rad / result.resolution_rad) ** 2
     hidden = mean_image[mean_image < 0.03 * mean_image.max()].sum() / mean_image.sum()
     return bool(hidden > 0.08 if result.is_wide else hidden > 0.25 and bright_beams < 0.2)
 
 
-def make_layer(result: "Result", name: str, style: Style, frames: Array | None = None) -> Layer:
+def make_layer(result: Movie, name: str, style: Style, frames: Array | None = None) -> Layer:
     """`frames` stands in for the dataset, for pictures in its units."""
     polarised = name == "I" and frames is None and "Q" in result
     frames, cmap = result.read(name) if frames is None else frames, matplotlib.colormaps[style.cmap]
@@ -103,7 +101,7 @@ def make_layer(result: "Result", name: str, style: Style, frames: Array | None =
     return Layer(frames, label, cmap, norm, beam, None, ticks)
 
 
-def blurred(result: "Result", frames: Array, beam: Beam) -> Array:
+def blurred(result: Movie, frames: Array, beam: Beam) -> Array:
     return np.concatenate([blur(frames[k : k + 32], result.grid, beam) for k in range(0, len(frames), 32)])
 
 

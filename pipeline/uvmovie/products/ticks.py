@@ -1,15 +1,12 @@
 """Polarisation as ticks along the electric vector."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from uvmovie.products import polarised
-from uvmovie.products.moviefile import Beam
-from uvmovie.products.sampling import Array, at_time, blur, place_of
-
-if TYPE_CHECKING:
-    from uvmovie.products.result import Result
+from uvmovie.analysis import polarised
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.interpolation import at_time
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.sampling import Array, blur, place_of
 
 TICKS_ACROSS, FAINTEST, SIGMAS = 28, 0.1, 2.0
 TICK_COLOUR = "#35e0ff"
@@ -19,7 +16,7 @@ class Ticks:
     """Lengths follow the polarised brightness, on one scale for the whole movie. No tick is drawn where that
     is faint, under two sigma, or under 1% of the total intensity. `compressed` takes its square root."""
 
-    def __init__(self, result: "Result", beam: Beam | None, compressed: bool) -> None:
+    def __init__(self, result: Movie, beam: Beam | None, compressed: bool) -> None:
         self._result, grid = result, result.grid
         beam = beam or Beam(0.25 * result.resolution_rad, 0.25 * result.resolution_rad, 0)
         frames, total = polarised.blur_linear(polarised.linear(result), grid, beam), result.read("I")

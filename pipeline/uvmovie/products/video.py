@@ -8,11 +8,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from uvmovie.analysis.interpolation import at_time
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.sampling import Array
 from uvmovie.errors import RunError
 from uvmovie.products import figures
 from uvmovie.products.fitsfiles import write_fits
-from uvmovie.products.result import Result
-from uvmovie.products.sampling import Array, at_time
 from uvmovie.products.style import Layer, Style, date_label, make_layer
 from uvmovie.storage import atomic, remove_stale
 
@@ -27,7 +28,7 @@ STACKS = {
 class Canvas:
     """Panels side by side. Axes and colour bars are drawn once; each frame is pasted in, under its labels."""
 
-    def __init__(self, result: Result, layers: Sequence[Layer]) -> None:
+    def __init__(self, result: Movie, layers: Sequence[Layer]) -> None:
         self._result, self._layers, width = result, layers, PANEL_WIDTH * len(layers)
         figure = Figure((width / DPI, HEIGHT / DPI), dpi=DPI)
         self._canvas, self._panels = FigureCanvasAgg(figure), []
@@ -102,7 +103,7 @@ def write_video(path: Path, pictures: Iterable[Image.Image], rate: float) -> Non
             raise RunError(f"{path}: the video could not be written ({complaint.splitlines()[:1]}).")
 
 
-def _saved(canvas: Canvas, result: Result, folder: Path, stem: str) -> Iterator[Image.Image]:
+def _saved(canvas: Canvas, result: Movie, folder: Path, stem: str) -> Iterator[Image.Image]:
     for index, mjd in enumerate(result.times_mjd):
         picture = canvas.draw(mjd)
         with atomic(folder / f"{stem}_{index:04}.png") as scratch:
@@ -110,7 +111,7 @@ def _saved(canvas: Canvas, result: Result, folder: Path, stem: str) -> Iterator[
         yield picture
 
 
-def write_pictures(result: Result, style: Style, name: str, video: bool = False) -> None:
+def write_pictures(result: Movie, style: Style, name: str, video: bool = False) -> None:
     """A PNG for each frame of I or dirty, and with `video` also movie.mp4."""
     out, (folder, stem, _, _) = result.path.parent, STACKS[name]
     pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, out / folder, stem)
@@ -120,7 +121,7 @@ def write_pictures(result: Result, style: Style, name: str, video: bool = False)
         pass
 
 
-def write_fits_frames(result: Result, name: str) -> None:
+def write_fits_frames(result: Movie, name: str) -> None:
     """A FITS file for each frame. What a longer movie left in the folder is removed."""
     folder, stem, layers, unit = STACKS[name]
     paths = [result.path.parent / folder / f"{stem}_{index:04}.fits" for index in range(len(result))]
@@ -130,7 +131,7 @@ def write_fits_frames(result: Result, name: str) -> None:
 
 
 def render_video(
-    result: Result, path: Path, style: Style, rate: float | None, seconds: float | None, beside: Sequence[str]
+    result: Movie, path: Path, style: Style, rate: float | None, seconds: float | None, beside: Sequence[str]
 ) -> None:
     """With `seconds`, the video lasts that long and runs evenly in real time, through interpolated frames."""
     canvas, times = Canvas(result, [make_layer(result, name, style) for name in ("I", *beside)]), result.times_mjd

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from uvmovie.analysis.sampling import Array, place_of, sample
 from uvmovie.errors import InputError
 from uvmovie.products.result import Result
-from uvmovie.products.sampling import Array, place_of, sample
 from uvops.grid import Grid
 from uvops.shifts import best_shift, shifted
 

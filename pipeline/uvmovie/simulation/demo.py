@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from uvmovie.analysis.sampling import low_pass
 from uvmovie.api import run
-from uvmovie.products.sampling import low_pass
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.compare import compare, psnr
 from uvmovie.simulation.observe import draw_sky, observe, write_campaign

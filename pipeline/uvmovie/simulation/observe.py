@@ -13,14 +13,16 @@ import yaml
 from numpy.typing import NDArray
 
 from uvmovie import limits
+from uvmovie.analysis.beam import fitted_beam
+from uvmovie.analysis.interpolation import at_time
+from uvmovie.analysis.sampling import place_of
 from uvmovie.api import prepare
 from uvmovie.campaign import visibilities
 from uvmovie.campaign.export import write_uvfits
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.errors import InputError
-from uvmovie.products.moviefile import create_movie, fitted_beam
+from uvmovie.products.moviefile import create_movie
 from uvmovie.products.result import Result
-from uvmovie.products.sampling import at_time, place_of
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.skies import SKIES
 from uvmovie.storage import remove_stale, write_text

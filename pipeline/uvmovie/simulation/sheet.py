@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from uvmovie.analysis.sampling import Array
 from uvmovie.products import figures
 from uvmovie.products.result import Result
-from uvmovie.products.sampling import Array
 from uvmovie.products.style import Style, date_label, make_layer
 from uvmovie.storage import atomic
 

@@ -11,13 +11,14 @@ import numpy as np
 import torch
 
 from uvmovie import __version__
+from uvmovie.analysis.beam import fitted_beam
+from uvmovie.analysis.spread import Spread
 from uvmovie.campaign.assemble import Choice
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.verdict import VARIABLE_SIGMA, Evidence, judge
 from uvmovie.inference.ensemble import Ensemble, Frames
 from uvmovie.inference.problem import Calibration, Problem
-from uvmovie.products.moviefile import create_movie, fitted_beam
-from uvmovie.products.spread import Spread
+from uvmovie.products.moviefile import create_movie
 from uvmovie.storage import write_json
 from uvmovie.workflow.crosshands import ObservedPolarisation
 from uvmovie.workflow.members import median_fact, open_member, pooled_calibration, read

@@ -9,7 +9,6 @@ from pathlib import Path
 from uvmovie.errors import InputError
 from uvmovie.products.result import Result
 from uvmovie.products.style import Style
-from uvmovie.storage import read_json
 from uvmovie.workflow.folder import locked
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.progress import Report
@@ -18,20 +17,17 @@ PANELS = {"dirty": "dirty", "spread": "I_std"}
 
 
 def video(plan: Plan, report: Report) -> None:
-    from uvmovie.products.video import write_fits_frames, write_pictures
+    from uvmovie.products.publish import write_frames
 
-    result = Result(plan.out)
-    for name in ("I", "dirty"):
-        write_pictures(result, Style(), name, video=name == "I")
-        write_fits_frames(result, name)
-        report(0.6)
+    write_frames(Result(plan.out), report)
 
 
 def report(plan: Plan, progress: Report) -> None:
     from uvmovie.products.report import write_report
 
     manifest = plan.manifest
-    write_report(Result(plan.out), Style(), manifest.name, manifest.credit, manifest.path)
+    about = {"name": manifest.name, "credit": manifest.credit, "path_rad": manifest.path}
+    write_report(Result(plan.out), Style(), about)
 
 
 def redraw(
@@ -54,9 +50,8 @@ def redraw(
     path, plain = out / ("movie.gif" if gif else "movie.mp4"), not (rate or seconds or panels or gif)
     jobs = [partial(render_video, result, path, style, rate, seconds, panels)] if video_only or not plain else []
     if not video_only:
-        earlier = read_json(out / "measurements.json") if (out / "measurements.json").exists() else {}
         jobs += [partial(write_pictures, result, style, "I", plain), partial(write_pictures, result, style, "dirty")]
-        jobs += [partial(write_report, result, style, *map(earlier.get, ("name", "credit", "path_rad")))]
+        jobs += [partial(write_report, result, style)]
     with locked(out), ProcessPoolExecutor(len(jobs), get_context("fork")) as pool:
         for job in [pool.submit(job) for job in jobs]:
             job.result()

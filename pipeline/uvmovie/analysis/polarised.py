@@ -1,22 +1,20 @@
 """Measuring a polarised movie. Its frames are complex, Q + iU, and the electric vector lies at half their phase."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from uvmovie.products.moviefile import Beam
-from uvmovie.products.sampling import Array, blur, place_of
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.sampling import Array, blur, place_of
 from uvops.grid import Grid
-
-if TYPE_CHECKING:
-    from uvmovie.products.result import Result
 
 COLUMNS = ("net_fraction", "mean_fraction", "evpa_deg", "beta2_amplitude", "beta2_deg", "circular_fraction")
 # Angles that are measured as a multiple of themselves.
 FOLDS = {"evpa_deg": 2, "mean_evpa_deg": 2}
 
 
-def linear(result: "Result", sample: int | None = None) -> Array:
+def linear(result: Movie, sample: int | None = None) -> Array:
     q, u = (result.read(name) if sample is None else result.read(f"samples_{name}", sample) for name in "QU")
     return q + 1j * u
 
@@ -25,7 +23,7 @@ def blur_linear(frames: Array, grid: Grid, beam: Beam) -> Array:
     return blur(frames.real, grid, beam) + 1j * blur(frames.imag, grid, beam)
 
 
-def measure(result: "Result", total: Array, centre: complex | None, sample: int | None) -> dict[str, Any]:
+def measure(result: Movie, total: Array, centre: complex | None, sample: int | None) -> dict[str, Any]:
     """For each frame. Angles are unit complex numbers. The mean fraction is taken at the array's resolution, and
     beta_2 = sum of (Q + iU) exp(-2 i azimuth) over the flux, about `centre` or else the centroid."""
     frames, grid, flux = linear(result, sample), result.grid, total.sum((1, 2), dtype=float)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from uvmovie.products.sampling import Array, low_pass
+from uvmovie.analysis.sampling import Array, low_pass
 from uvops.grid import Grid
 
 # These were chosen on the simulated campaigns of benchmarks/skies.py.

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from uvmovie.products import paths, polarised
-from uvmovie.products import ring as rings
-from uvmovie.products.sampling import Array, blur, low_pass
+from uvmovie.analysis import paths, polarised
+from uvmovie.analysis import ring as rings
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.sampling import Array, blur, low_pass
 from uvmovie.units import ANGLE
-
-if TYPE_CHECKING:
-    from uvmovie.products.result import Result
 
 UAS, MAS, DAYS_PER_YEAR = ANGLE["uas"], ANGLE["mas"], 365.25
 Corners = Sequence[tuple[float, float]]
@@ -23,7 +21,7 @@ Corners = Sequence[tuple[float, float]]
 class Measurements:
     """`corners` are (east, north) offsets in radians of a path to use in place of the ring or ridge."""
 
-    result: "Result"
+    result: Movie
     corners: Corners | None = None
 
     @cached_property

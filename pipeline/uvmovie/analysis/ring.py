@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from uvmovie.products.moviefile import Beam
-from uvmovie.products.sampling import Array, blur, place_of, sample
+from uvmovie.analysis.beam import Beam
+from uvmovie.analysis.sampling import Array, blur, place_of, sample
 from uvops.grid import Grid
 
 ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)

@@ -1,0 +1,1 @@
+"""From a movie to numbers. Nothing here draws, writes a file or imports torch."""
