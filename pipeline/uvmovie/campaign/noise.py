@@ -29,8 +29,8 @@ FEWEST_DIFFERENCES, MOST_DIFFERENCES, HIGHEST_ORDER = 60, 40_000, 4
 # Above this signal-to-noise ratio, jitter of the gains would pass for the noise of a single baseline.
 STRONG = 10
 # How much lower an estimate must be to displace a plainer one: for each order, and for each kind.
-ORDER_MARGIN, AMPLITUDE_MARGIN, CLOSURE_MARGIN = 1.015, 1.1, 1.05
-CLEAR_PHASE_RAD = 0.35
+ORDER_MARGIN, AMPLITUDE_MARGIN, CLOSURE_MARGIN = 1.015, 1.1, 1.08
+CLEAR_PHASE_RAD = 0.3
 MEDIAN_OF_NORMAL, MEDIAN_OF_RAYLEIGH = 0.6745, 1.1774
 
 
@@ -167,5 +167,7 @@ def _closure_estimates(data: Visibilities, baseline: Index, highest_scale: float
         if 1e-3 * highest_scale < scale < np.inf:
             differences = Differences(sizes, baseline[middle[runs[:, 0]]], runs.shape[1] - 1, CLOSURE_MARGIN)
             yield differences.estimate(clear)
-            if len(clear) >= 4 * FEWEST_DIFFERENCES:
-                yield differences.estimate(clear[_weaker_half(-usual[clear])])
+            # A change of the source shows least on the triangles whose phases are noisiest.
+            own = triangle[runs[clear, 0]]
+            precision = np.bincount(own, 1 / usual[clear])[own] / np.bincount(own)[own]
+            yield differences.estimate(clear[_weaker_half(precision)])
