@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -39,3 +41,40 @@ def small_campaign(tmp_path_factory):
     import uvmovie
 
     return uvmovie.simulate("hotspot", tmp_path_factory.mktemp("small"), frames=3, gains=0)
+
+
+def quick(inputs, out, settings=None, **options):
+    """`uvmovie run --preset quick`, from a fork of this process, so that no library is imported again."""
+    import snakemake.cli  # noqa: F401
+    import torch
+
+    from uvmovie.api import execute
+    from uvmovie.workflow import combining, drawing, fitting, reading  # noqa: F401
+    from uvmovie.workflow.batch import plan_batch
+    from uvmovie.workflow.plan import Request
+
+    torch.set_flush_denormal(False)
+    batch = plan_batch(inputs, out, Request.of_options("quick", **options), settings or {})
+    execute([batch], quiet=True, fork=True)
+    return batch
+
+
+def contents(folder):
+    """The digest of each file that users see."""
+    from uvmovie.storage import files_under, sha256
+
+    return {name: sha256(path) for name, path in files_under(folder).items() if not re.search(r"(^|/)(\.|work/)", name)}
+
+
+@pytest.fixture(scope="session")
+def finished(small_campaign, tmp_path_factory):
+    """The folder of a quick run of `small_campaign`, from the command line. Leave it as it is."""
+    out = tmp_path_factory.mktemp("finished")
+    done = cli("run", small_campaign, "--out", out, "--preset", "quick")
+    assert done.returncode == 0, done.stderr
+    return out
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / 'the "out" {x} folder', symlinks=True)

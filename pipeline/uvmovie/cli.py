@@ -25,7 +25,8 @@ Device = Annotated[str, typer.Option(help="auto (CUDA if there is one), cpu, cud
 @app.command()
 def run(
     inputs: Annotated[
-        list[Path], typer.Argument(help="A manifest, UVFITS files, or a public campaign such as m87-2017.")
+        list[Path],
+        typer.Argument(help="Manifests, UVFITS files, a folder of many sources, or a name such as m87-2017."),
     ],
     out: Out,
     preset: Preset = "default",
@@ -39,13 +40,22 @@ def run(
         str | None, typer.Option(help="Send the jobs to a cluster: slurm, or a Snakemake profile's folder.")
     ] = None,
 ) -> None:
-    """Image a campaign. Running again redoes only what changed."""
-    from uvmovie.api import execute, prepare
+    """Image a campaign, or many. Running again redoes only what changed."""
+    from uvmovie.api import execute
+    from uvmovie.workflow.batch import plan_batch
+    from uvmovie.workflow.plan import Request
 
-    execute(
-        [prepare(inputs, out, preset=preset, seed=seed, device=device, data_dir=data_dir)], cores, profile, None, False
-    )
-    _print_outcome(out)
+    out = out.expanduser()
+    batch = plan_batch(inputs, out, Request.of_options(preset, seed, device, data_dir), {})
+    execute([batch], cores, profile, fork=True)
+    if batch.is_lone:
+        _print_outcome(out)
+        return
+    for name in sorted({*batch.plans, *batch.failures}):
+        outcome = batch.failures.get(name) or json.loads((out / name / "fit.json").read_bytes())["verdict"]["headline"]
+        print(f"{name}: {outcome}")
+    print(f"The index is {out / 'index.html'}")
+    batch.raise_failures()
 
 
 def _print_outcome(out: Path) -> None:
@@ -78,13 +88,15 @@ def inspect(
 ) -> None:
     """Say what is in UVFITS files."""
     from uvmovie.inspection import describe, inspect_file, plot_coverage
+    from uvmovie.workflow.folder import plot_file
 
-    looks = [inspect_file(path, source) for path in files]
+    with plot_file(plot, "coverage-plot", files) as picture:
+        looks = [inspect_file(path, source) for path in files]
+        if picture is not None:
+            plot_coverage(picture, looks)
     print(
         json.dumps([facts for facts, _ in looks], indent=1) if as_json else "\n\n".join(describe(f) for f, _ in looks)
     )
-    if plot is not None:
-        plot_coverage(plot, looks)
 
 
 @app.command()
@@ -102,12 +114,13 @@ def render(
     video_only: Annotated[
         bool, typer.Option("--video-only", help="Leave the frames and the report as they are.")
     ] = False,
+    out: Annotated[Path | None, typer.Option(help="A new or empty folder.", show_default="the movie's")] = None,
 ) -> None:
     """Remake the video and figures, with no refit."""
     from uvmovie.products.style import Style
     from uvmovie.workflow.drawing import redraw
 
-    print(redraw(folder, Style(cmap, stretch.lower(), beam.lower()), fps, smooth, beside or [], gif, video_only))
+    print(redraw(folder, Style(cmap, stretch.lower(), beam.lower()), fps, smooth, beside or [], gif, video_only, out))
 
 
 @app.command()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from uvmovie.errors import InputError
 
 FILE_BYTES = 50 * 10**9
+MANIFEST_BYTES, MANIFEST_DEPTH = 10**6, 12
 PIXELS = 1024
 FRAMES = 2000
 MOVIE_PIXELS = 150 * 10**6

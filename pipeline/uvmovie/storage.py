@@ -4,8 +4,7 @@ import csv
 import hashlib
 import json
 import os
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,9 +63,14 @@ def write_csv(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
         writer.writerows(map(cell, row) for row in zip(*columns.values(), strict=True))
 
 
-def remove_stale(folder: Path, pattern: str, current: Collection[str]) -> None:
-    """Delete what an earlier, longer run left in a folder of ours. Files that do not match are the user's."""
-    folder.mkdir(exist_ok=True)
-    for path in folder.iterdir():
-        if re.fullmatch(pattern, path.name) and path.name not in current:
-            path.unlink()
+def files_under(folder: Path) -> dict[str, Path]:
+    """Each file by its name within `folder`. Links are left out."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
+def link_into(folder: Path, files: Mapping[str, Path]) -> None:
+    """Show `files` in `folder` under these names, for work that reads them and writes beside them."""
+    for name, path in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(os.path.relpath(path.resolve(), (folder / name).parent.resolve()))

@@ -2,10 +2,12 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 _ARCSEC = math.pi / 180 / 3600
 _MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
+_DATES = ["%Y %m %d", *(form.format(m) for form in ("%d {} %Y", "{} %d %Y", "%Y {} %d") for m in ("%b", "%B"))]
 JD_OF_MJD_ZERO = 2400000.5
 LIGHT_M_PER_S = 299792458.0
 SECONDS_PER_DAY = 86400.0
@@ -63,14 +65,37 @@ def format_baseline(wavelengths: float) -> str:
     return f"{wavelengths / size:.3g} {prefix}lambda"
 
 
+def _calendar_day(text: str) -> datetime | None:
+    words = " ".join(re.findall(r"[A-Z]+|\d+", re.sub(r"(?<=\d)(ST|ND|RD|TH)\b", "", text)))
+    for layout in _DATES:
+        with suppress(ValueError):
+            return datetime.strptime(words, layout)
+    return None
+
+
+def names_a_day(text: object) -> bool:
+    """Whether this is a date or a whole MJD, with no time of day."""
+    return parse_mjd(text) % 1 == 0 and ":" not in str(text)
+
+
 def parse_mjd(text: object) -> float:
-    """An MJD, from itself or from an ISO date and time, which is UTC unless it names a zone."""
-    if re.fullmatch(r"\d{5}(\.\d*)?", str(text)):
-        return float(str(text))
-    try:
-        moment = datetime.fromisoformat(str(text))
-    except ValueError:
-        raise ValueError(f"{text!r} is not a time. Write it like '2017-04-11 03:30', or as an MJD") from None
+    """An MJD, from itself, a Julian date, or a date and time, which is UTC unless it has an offset.
+
+    A date in numbers alone must start with the year, since 10/04/2017 has two readings.
+    """
+    typed = re.sub(r"\s*(?<![A-Z])\(?(UTC?|GMT)\)?$", "", str(text).strip().upper())
+    if match := re.fullmatch(r"(?:MJD\s*)?(\d{5}(?:\.\d*)?)|(?:JD\s*)?(24\d{5}(?:\.\d*)?)", typed):
+        return float(match[1]) if match[1] else float(match[2]) - JD_OF_MJD_ZERO
+    moment = None
+    match = re.fullmatch(r"([^:]+?)(?:(?:[\s,]+|T)([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?", typed)
+    if match and (day := _calendar_day(match[1])):
+        hours, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
+        moment = day + timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    elif not re.search(r"[ T]\d\d[.,]", typed):  # Python would take 02.30 for 0.3 s after two.
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(typed)
+    if moment is None:
+        raise ValueError(f"{text!r} is not a time that has one reading. Write it like '2017-04-11 03:30', or as an MJD")
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _MJD_ZERO) / timedelta(days=1)
 
 

@@ -41,10 +41,10 @@ class Dataset:
 
     def __getitem__(self, index: Any) -> Any:
         with self._open() as dataset:
-            return _squared(dataset[()], self._side)[index] if self._side else dataset[index]
+            return squared(dataset[()], self._side)[index] if self._side else dataset[index]
 
 
-def _squared(frames: Array, side: int) -> Array:
+def squared(frames: Array, side: int) -> Array:
     """An odd margin is shared between neighbouring pixels, which keeps every centroid in its place."""
     for axis in (-2, -1):
         margin = side - frames.shape[axis]

@@ -1,22 +1,26 @@
-"""The manifest: its schema, and reading it as people type it."""
+"""The manifest: its schema, and its values as people type them."""
 
 import difflib
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from uvmovie import units
 from uvmovie.errors import InputError
+
+GAIN_PRIORS = (1e-4, 1.5)
 
 
 def _word(value: Any) -> str:
     return " ".join(str(value).casefold().split())
 
 
-def _measure(table: dict[str, float], example: str, *words: str, zero: bool = False) -> BeforeValidator:
+def _measure(table: dict[str, float], example: str, span: tuple[str, str], *words: str) -> BeforeValidator:
+    """A quantity within `span`, or one of `words`."""
+    low, high = (units.quantity(bound, table, example) for bound in span)
+
     def parse(value: Any) -> str | float:
         if _word(value) in words:
             return _word(value)
@@ -24,22 +28,27 @@ def _measure(table: dict[str, float], example: str, *words: str, zero: bool = Fa
             number = units.quantity(value, table, example)
         except ValueError as error:
             raise ValueError(", or ".join([str(error), *map(repr, words)])) from None
-        if number < 0 or (number == 0 and not zero):
+        if number <= 0 < low:
             raise ValueError(f"{value} must be above zero")
+        if not low <= number <= high:
+            raise ValueError(f"{value} is out of range. Give {span[0]} to {span[1]}")
         return number
 
     return BeforeValidator(parse)
 
 
-def _fraction(value: Any) -> float:
-    text = str(value).strip()
-    try:
-        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        number = -1
-    if not 0 <= number <= 1:
-        raise ValueError(f"{value!r} is not a fraction from 0 to 1. Write it like 0.02 or 2%")
-    return number
+def _number(low: float, high: float, example: str) -> BeforeValidator:
+    def parse(value: Any) -> float:
+        text = str(value).strip()
+        try:
+            number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            number = -1
+        if not low <= number <= high:
+            raise ValueError(f"{value!r} is not a number from {low:g} to {high:g}. Write it like {example}")
+        return number
+
+    return BeforeValidator(parse)
 
 
 def _stokes(value: Any) -> str:
@@ -51,11 +60,11 @@ def _listed(item: Callable[[Any], Any] = lambda value: value) -> BeforeValidator
 
 
 Word = BeforeValidator(_word)
-Fraction = Annotated[float, BeforeValidator(_fraction)]
 Station = Annotated[str, BeforeValidator(lambda name: str(name).strip().upper())]
 Mjd = Annotated[float, BeforeValidator(units.parse_mjd)]
-Baseline = Annotated[float, _measure(units.BASELINE, "0.1 Glambda", zero=True)]
-Offset = Annotated[float, BeforeValidator(lambda text: units.quantity(text, units.ANGLE, "-1.5 mas"))]
+Baseline = Annotated[float, _measure(units.BASELINE, "0.1 Glambda", ("0 lambda", "1e6 Glambda"))]
+Offset = Annotated[float, _measure(units.ANGLE, "-1.5 mas", ("-90 deg", "90 deg"))]
+DURATIONS = "0.001 s", "36500 days"
 
 
 class _Section(BaseModel):
@@ -68,10 +77,19 @@ class _Section(BaseModel):
             raise ValueError(f"expected the keys {', '.join(cls.model_fields)}")
         for key in given:
             if key not in cls.model_fields:
-                close = difflib.get_close_matches(str(key).lower(), cls.model_fields, 1)
-                cure = f"Did you mean '{close[0]}'?" if close else f"The keys are {', '.join(cls.model_fields)}"
-                raise ValueError(f"unknown key {key!r}. {cure}")
+                raise ValueError(f"unknown key {key!r}. {cls._advice(str(key).lower())}")
         return {key: value for key, value in given.items() if value not in (None, "", "~", "null")}
+
+    @classmethod
+    def _advice(cls, key: str) -> str:
+        if cls is Manifest and key in Image.model_fields:
+            return "It goes under image. Write it like 'image: {fov: 160 uas, pixels: 64}'"
+        if cls is Manifest and key in Flag.model_fields:
+            return f"It goes in an entry of flags. Write it like 'flags: [{{{key}: ...}}]'"
+        if cls is not Manifest and key in Manifest.model_fields:
+            return "It goes at the start of a line, with no indent"
+        close = difflib.get_close_matches(key[:100], cls.model_fields, 1)
+        return f"Did you mean '{close[0]}'?" if close else f"The keys are {', '.join(cls.model_fields)}"
 
 
 class File(_Section):
@@ -91,8 +109,8 @@ def _file(entry: Any) -> Any:
 
 
 class Image(_Section):
-    fov: Annotated[float, _measure(units.ANGLE, "160 uas")] | None = None
-    pixels: Annotated[int, Field(ge=8)] | None = None
+    fov: Annotated[float, _measure(units.ANGLE, "160 uas", ("0.001 uas", "180 deg"))] | None = None
+    pixels: Annotated[int, Field(ge=8, le=10**6)] | None = None
 
 
 class Flag(_Section):
@@ -103,6 +121,16 @@ class Flag(_Section):
     end: Mjd | None = None
     uv_min: Baseline | None = None
     uv_max: Baseline | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_day(cls, given: Any) -> Any:
+        """An end that names only the day on which the range starts is the end of that day."""
+        with suppress(ValueError, KeyError, TypeError):
+            start, end = given["start"], given["end"]
+            if units.names_a_day(end) and units.parse_mjd(start) >= (day := units.parse_mjd(end)):
+                return {**given, "end": day + 1}
+        return given
 
     @model_validator(mode="after")
     def _selects_something(self) -> "Flag":
@@ -125,21 +153,29 @@ class Manifest(_Section):
     feed_rotation: Annotated[Literal["removed", "present"], Word] | None = None
     mounts: dict[Station, Annotated[Literal["alt-az", "equatorial", "x-y", "nasmyth-right", "nasmyth-left"], Word]] = {}
     calibration: Annotated[Literal["calibrated", "uncalibrated"], Word] = "uncalibrated"
-    frames: Annotated[Literal["epoch", "scan"] | float, _measure(units.DURATION, "3 min", "epoch", "scan")] = "epoch"
+    frames: Annotated[
+        Literal["epoch", "scan"] | float, _measure(units.DURATION, "3 min", DURATIONS, "epoch", "scan")
+    ] = "epoch"
     image: Image = Image()
     compact_flux: (
-        Annotated[Literal["all", "light curve"] | float, _measure(units.FLUX, "0.6 Jy", "all", "light curve")] | None
+        Annotated[
+            Literal["all", "light curve"] | float,
+            _measure(units.FLUX, "0.6 Jy", ("1 uJy", "1e6 Jy"), "all", "light curve"),
+        ]
+        | None
     ) = None
-    systematic_noise: Fraction | None = None
-    noise_scale: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    averaging: Annotated[Literal["none", "scan"] | float, _measure(units.DURATION, "60 s", "none", "scan")] | None = (
-        None
-    )
-    gain_priors: dict[Station, Annotated[Fraction, Field(gt=0)]] = {}
+    systematic_noise: Annotated[float, _number(0, 1, "0.02 or 2%")] | None = None
+    noise_scale: Annotated[float, _number(1e-6, 1e6, "1.5")] | None = None
+    averaging: (
+        Annotated[Literal["none", "scan"] | float, _measure(units.DURATION, "60 s", DURATIONS, "none", "scan")] | None
+    ) = None
+    gain_priors: dict[Station, Annotated[float, _number(*GAIN_PRIORS, "0.1 or 10%")]] = {}
     station_names: dict[Station, Station] = {}
     flags: Annotated[list[Flag], _listed()] = []
     scattering: Annotated[Literal["sgra", "none"], Word] | None = None
     path: Annotated[list[tuple[Offset, Offset]], Field(min_length=2)] | None = None
+    core: tuple[Offset, Offset] | None = None
+    redshift: Annotated[float, _number(1e-6, 20, "0.3365")] | None = None
 
     @model_validator(mode="after")
     def _suits_method(self) -> "Manifest":
@@ -153,18 +189,6 @@ class Manifest(_Section):
         return self
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Every scalar stays text, so the stations NO and ON are not booleans; a repeated key is an error."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = []
-        for key, _ in node.value:
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-            seen.append(key.value)
-        return super().construct_mapping(node, deep)
-
-
 def parse_manifest(content: Any, origin: str) -> Manifest:
     try:
         return Manifest.model_validate(content)
@@ -173,19 +197,6 @@ def parse_manifest(content: Any, origin: str) -> Manifest:
         where = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
         message = "missing. List the UVFITS files" if first["loc"] == ("files",) and first["type"] == "missing" else ""
         message = message or first["msg"].removeprefix("Value error, ")
+        message = message if len(message) < 400 else f"{message[:100]} ... {message[-200:]}"
         ending = "" if message.endswith("?") else "."
         raise InputError(": ".join(filter(None, [origin, where, message])) + ending) from None
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        return yaml.load(path.read_bytes(), _TextLoader)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path of the manifest.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(
-            f"{path}, line {line}: {error.problem}. Indent with spaces, and quote a glob such as '*.uvf'."
-        ) from None
-    except yaml.YAMLError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save the manifest as UTF-8.") from None

@@ -8,6 +8,8 @@ from uvmovie.simulation.demo import run_demo
 
 
 def black_hole(job: Job) -> dict[str, Any]:
-    scores = run_demo(job.out / "run", "paper", None, job.seed, "auto")
-    shutil.copyfile(job.out / "run/demo.png", job.out / "figure.png")
+    # The experiment is staged in a subfolder of its own, and the run must outlast that.
+    run = job.out.parent / "run"
+    scores = run_demo(run, "paper", None, job.seed, "auto")
+    shutil.copyfile(run / "demo.png", job.out / "figure.png")
     return scores

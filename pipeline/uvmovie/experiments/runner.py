@@ -1,7 +1,7 @@
 """`uvmovie experiment`: running one by name, and writing its figure and results."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from uvmovie import __version__
 from uvmovie.errors import InputError
 from uvmovie.storage import write_json
-from uvmovie.workflow.folder import claim, locked
+from uvmovie.workflow.folder import Folder
 
 HOMES = {
     "model-selection": "selection",
@@ -43,9 +43,10 @@ def run_experiment(name: str, job: Job) -> dict[str, Any]:
         raise InputError(f"The experiment {name} brings its own images. Leave out --images.")
     from uvmovie.inference.elbo import seeded
 
-    claim(job.out)
     start = time.perf_counter()
-    with locked(job.out), seeded(job.seed):
+    folder = Folder(job.out, f"{name}-experiment", [job.images] if job.images else [])
+    with folder.replacing() as scratch, seeded(job.seed):
+        job = replace(job, out=scratch)
         try:
             results = getattr(import_module(f"uvmovie.experiments.{HOMES[name]}"), name.replace("-", "_"))(job)
         except ModuleNotFoundError as error:

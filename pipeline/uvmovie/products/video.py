@@ -15,7 +15,7 @@ from uvmovie.errors import RunError
 from uvmovie.products import figures
 from uvmovie.products.fitsfiles import write_fits
 from uvmovie.products.style import Layer, Style, date_label, make_layer
-from uvmovie.storage import atomic, remove_stale
+from uvmovie.storage import atomic
 
 PANEL_WIDTH, HEIGHT, SKY, LEFT, TOP, DPI = 672, 560, 480, 80, 16, 112
 # Each stack's folder, file stem, FITS extensions by dataset, and unit.
@@ -122,12 +122,10 @@ def write_pictures(result: Movie, style: Style, name: str, video: bool = False) 
 
 
 def write_fits_frames(result: Movie, name: str) -> None:
-    """A FITS file for each frame. What a longer movie left in the folder is removed."""
+    """A FITS file for each frame."""
     folder, stem, layers, unit = STACKS[name]
     paths = [result.path.parent / folder / f"{stem}_{index:04}.fits" for index in range(len(result))]
     write_fits(result, paths, layers, unit)
-    current = {f"{path.stem}.{kind}" for path in paths for kind in ("png", "fits")}
-    remove_stale(paths[0].parent, stem + r"_\d{4}\.(png|fits)", current)
 
 
 def render_video(

@@ -1,7 +1,5 @@
 """Scoring a result against the movie that was simulated."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,17 +7,18 @@ import numpy as np
 from uvmovie.analysis.sampling import Array, place_of, sample
 from uvmovie.errors import InputError
 from uvmovie.products.result import Result
+from uvmovie.values import PathLike, as_path
+from uvmovie.workflow.folder import plot_file
 from uvops.grid import Grid
 from uvops.shifts import best_shift, shifted
 
-PathLike = str | os.PathLike[str]
 BRIGHT = 0.1
 
 
 def _open(movie: PathLike | Result) -> Result:
     if isinstance(movie, Result):
         return movie
-    path = Path(movie)
+    path = as_path(movie)
     return Result(path / "truth.h5" if (path / "truth.h5").exists() else path)
 
 
@@ -58,7 +57,7 @@ def _correlation(first: Array, second: Array) -> float:
 def compare(truth: PathLike | Result, result: PathLike | Result, plot: PathLike | None = None) -> dict[str, Any]:
     """psnr, correlation, motion (the correlation once each movie's mean is taken away) and flux (a ratio);
     with error bars, coverage (bright true pixels within two sigma) and width (sigma over the rms error)."""
-    truth, result = _open(truth), result if isinstance(result, Result) else Result(Path(result))
+    truth, result = _open(truth), result if isinstance(result, Result) else Result(as_path(result))
     true, movie = matched_truth(truth, result), result.read("I").astype(float)
     shift = best_shift(true, movie)
     movie = shifted(movie, shift)
@@ -74,8 +73,9 @@ def compare(truth: PathLike | Result, result: PathLike | Result, plot: PathLike 
             "coverage": float(np.mean(np.abs(error) <= 2 * spread)),
             "width": float(spread.mean() / np.sqrt(np.mean(error**2))),
         }
-    if plot is not None:
-        from uvmovie.simulation.sheet import write_sheet
+    with plot_file(plot, "comparison-plot", [truth.path, result.path]) as picture:
+        if picture is not None:
+            from uvmovie.simulation.sheet import write_sheet
 
-        write_sheet(Path(plot), result, {"truth": shifted(true, -shift), "result": result.read("I")})
+            write_sheet(picture, result, {"truth": shifted(true, -shift), "result": result.read("I")})
     return {name: round(value, 4) for name, value in scores.items()}

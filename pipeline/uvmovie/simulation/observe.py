@@ -1,6 +1,5 @@
 """Observing a known movie: UVFITS files, the truth, and a manifest that images them."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from uvmovie import limits
 from uvmovie.analysis.beam import fitted_beam
 from uvmovie.analysis.interpolation import at_time
+from uvmovie.analysis.movie import squared
 from uvmovie.analysis.sampling import place_of
 from uvmovie.api import prepare
 from uvmovie.campaign import visibilities
@@ -25,9 +25,11 @@ from uvmovie.products.moviefile import create_movie
 from uvmovie.products.result import Result
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.skies import SKIES
-from uvmovie.storage import remove_stale, write_text
+from uvmovie.storage import write_text
 from uvmovie.units import angle_unit
-from uvmovie.workflow.folder import claim
+from uvmovie.values import PathLike, as_path, listed, number, whole
+from uvmovie.workflow.folder import Folder
+from uvmovie.workflow.plan import MANIFEST_FILE, Plan
 from uvmovie.workflow.stages import run_stage
 from uvops.fourier import FourierOperator
 from uvops.grid import Grid
@@ -37,7 +39,7 @@ Movie = NDArray[np.float64]
 
 def simulate(
     sky: Any,
-    out: str | os.PathLike[str],
+    out: PathLike,
     *,
     like: Any = None,
     array: str | None = None,
@@ -51,23 +53,35 @@ def simulate(
     Coverage, noise and frames come from `like` (files or a manifest), or from `array`, for a number of `frames`
     or for a list of their days. `gains` is the error of the amplitudes; unless it is 0, phases are random.
     """
-    out, random = Path(out), np.random.default_rng(seed)
+    out, random = as_path(out), np.random.default_rng(whole("The seed", seed, 0))
+    gains = number("gains", gains, 0, 1)
     if like is not None and (array or frames is not None):
         raise InputError("The files given as like already fix the array and the frames. Leave out one or the other.")
     given = None if isinstance(sky, str) and sky in SKIES else _open_movie(sky)
-    if like is None:
-        data, flux, framing = *_named_array(array or ("vlba" if sky == "jet" else "eht2017"), frames, given), "epoch"
-    else:
-        data, framing = _real_coverage(like)
-        flux = float(np.quantile(np.abs(data.vis[~data.intra_site]), 0.98)) * 1.3
+    inputs = [Result(sky).path] if given and not hasattr(sky, "psize") else []
+    with tempfile.TemporaryDirectory() as work:
+        if like is None:
+            plan, (data, flux) = None, _named_array(array or ("vlba" if sky == "jet" else "eht2017"), frames, given)
+        else:
+            plan = prepare(like, work)
+        with Folder(out, "simulation", inputs + (plan.inputs if plan else [])).replacing([MANIFEST_FILE]) as scratch:
+            framing = "epoch"
+            if plan is not None:
+                data, framing = _real_coverage(plan)
+                flux = float(np.quantile(np.abs(data.vis[~data.intra_site]), 0.98)) * 1.3
+            grid, movie = _sky_for(data, sky, given, flux, random)
+            write_campaign(scratch, observe(data, grid, movie, gains, random), grid, movie, gains > 0, framing)
+    return out / MANIFEST_FILE
+
+
+def _sky_for(data: Visibilities, sky: Any, given: Any, flux: float, random: np.random.Generator) -> tuple[Grid, Movie]:
     elapsed = data.frame_mjd - data.frame_mjd[0]
     progress = elapsed / (elapsed[-1] or 1)
     if given is None:
-        grid, movie = draw_sky(sky, data.uv_distance.max(), progress, flux, random)
-    else:
-        grid, stored, times = given
-        movie = np.array([at_time(stored, times, times[0] + share * np.ptp(times)) for share in progress], float)
-    return write_campaign(out, observe(data, grid, movie, gains, random), grid, movie, gains > 0, framing)
+        return draw_sky(sky, data.uv_distance.max(), progress, flux, random)
+    grid, stored, times = given
+    limits.check_movie("The simulation", len(progress), grid.pixels)
+    return grid, np.array([at_time(stored, times, times[0] + share * np.ptp(times)) for share in progress], float)
 
 
 def draw_sky(
@@ -100,19 +114,14 @@ def observe(data: Visibilities, grid: Grid, movie: Movie, gains: float, random: 
 
 def write_campaign(
     out: Path, data: Visibilities, grid: Grid, movie: Movie, uncalibrated: bool, frames: str = "epoch"
-) -> Path:
-    if (out / "campaign.yaml").exists() and not (out / "truth.h5").exists():
-        raise InputError(f"{out}: it holds a campaign that was not simulated. Give a new or empty folder for --out.")
-    claim(out)
+) -> None:
     with create_movie(
         out / "truth.h5", data.source, grid, data.frame_mjd, data.frequency_hz.mean(), fitted_beam(data.uv), {}
     ) as file:
         file["I"] = movie.astype(np.float32)
-    track, names = data.track, []
-    for number in range(track.max() + 1):
-        names.append(f"epoch{number:04}.uvfits")
-        write_uvfits(out / names[-1], data.select(track == number), "Simulated by uvmovie")
-    remove_stale(out, r"epoch\d{4}\.uvfits", names)
+    track = data.track
+    for index in range(track.max() + 1):
+        write_uvfits(out / f"epoch{index:04}.uvfits", data.select(track == index), "Simulated by uvmovie")
     unit, size = angle_unit(grid.fov_rad)
     manifest: dict[str, Any] = {
         "files": ["epoch*.uvfits"],
@@ -124,39 +133,46 @@ def write_campaign(
         "noise_scale": 1,
         "image": {"fov": f"{grid.fov_rad / size:.10g} {unit}", "pixels": grid.pixels},
     }
-    write_text(out / "campaign.yaml", yaml.safe_dump(manifest, sort_keys=False))
-    return out / "campaign.yaml"
+    write_text(out / MANIFEST_FILE, yaml.safe_dump(manifest, sort_keys=False))
 
 
 def _open_movie(sky: Any) -> tuple[Grid, Movie, NDArray[np.float64]]:
     if hasattr(sky, "frames") and hasattr(sky, "psize"):
-        frames = np.reshape(sky.frames, (-1, sky.ydim, sky.xdim))
-        grid, times = Grid(sky.xdim, sky.xdim * sky.psize), np.asarray(sky.times) / 24
-    elif Path(sky).exists():
+        side = max(sky.xdim, sky.ydim)
+        frames = squared(np.reshape(sky.frames, (-1, sky.ydim, sky.xdim)), side)
+        grid, times = Grid(side, side * sky.psize), np.asarray(sky.times) / 24
+    elif as_path(sky).exists():
         result = Result(sky)
         grid, frames, times = result.grid, result.read("I"), result.times_mjd
     else:
         raise InputError(f"{sky}: no such file or built-in sky. The skies are {', '.join(SKIES)}.")
-    if frames.shape[1] != frames.shape[2]:
-        raise InputError(f"{sky}: its frames are not square. Pad or regrid them.")
+    if not np.isfinite(frames).all():
+        raise InputError(f"{sky}: some of its pixels are not numbers. Set them to zero.")
     return grid, frames, times
 
 
-def _named_array(name: str, frames: int | Sequence[float] | None, given: Any) -> tuple[Visibilities, float]:
+def _named_array(name: str, frames: Any, given: Any) -> tuple[Visibilities, float]:
     if name.lower() not in ARRAYS:
         raise InputError(
             f"There is no array {name!r}. Choose from {', '.join(ARRAYS)}, or give real files with --like."
         )
     array, frames = ARRAYS[name.lower()], frames if frames is not None else len(given[1]) if given else 20
-    limits.check_movie(name, frames if isinstance(frames, int) else len(frames), 1)
-    days = np.arange(frames) * array.cadence_days if isinstance(frames, int) else np.sort(frames)
+    if np.ndim(frames) == 0:
+        count = whole("frames", frames, 1)
+        limits.check_movie(name, count, 1)
+        days = np.arange(count) * array.cadence_days
+    else:
+        limits.check_movie(
+            name, len(frames := listed(frames.to_value("day") if hasattr(frames, "unit") else frames)), 1
+        )
+        days = np.sort([number("A day in frames", day, -10_000, 36_500) for day in frames])
+        if not len(days) or (np.diff(days) < 1).any():
+            raise InputError("The days in frames must be at least one, and a day or more apart. Give others.")
     return array.coverage(days), array.flux_jy
 
 
-def _real_coverage(like: Any) -> tuple[Visibilities, str]:
-    with tempfile.TemporaryDirectory() as scratch:
-        plan = prepare(like, scratch)
-        run_stage(plan, "ingest")
-        run_stage(plan, "operators")
-        frames = plan.manifest.frames
-        return visibilities.load(plan.at(plan.campaign_file))[0], frames if isinstance(frames, str) else f"{frames:g} s"
+def _real_coverage(plan: Plan) -> tuple[Visibilities, str]:
+    run_stage(plan, "ingest")
+    run_stage(plan, "operators")
+    frames = plan.manifest.frames
+    return visibilities.load(plan.at(plan.campaign_file))[0], frames if isinstance(frames, str) else f"{frames:g} s"

@@ -1,13 +1,15 @@
-"""The manifest that a run from bare files writes, for the user to edit."""
+"""The manifest and the command that repeat a run. A run from bare files publishes that manifest, to be edited."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from uvmovie.storage import read_json, write_text
-from uvmovie.workflow.plan import Plan
+from uvmovie.campaign.manifest import GAIN_PRIORS
+from uvmovie.storage import read_json
+from uvmovie.workflow.plan import MANIFEST_FILE, Plan
 
 # The fit learns these as it goes, so fixing them would not give quite the same movie.
 LEARNED = ("compact_flux", "systematic_noise", "gain_priors", "noise_scale")
@@ -17,8 +19,20 @@ def _line(key: str, value: Any) -> str:
     return f"{key}: {json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value}"
 
 
-def write_chosen_manifest(plan: Plan) -> None:
-    """A campaign.yaml that the user has edited is theirs, and is left as it is."""
+def _dump(content: Any) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=10**6)
+
+
+def command_line(plan: Plan) -> str:
+    request = plan.request
+    manifest = MANIFEST_FILE if request.bare or request.amended else Path(request.origin).name
+    options = ["--preset", request.preset, "--seed", str(request.seed)]
+    return shlex.join(["uvmovie", "run", manifest, "--out", "movie", *options])
+
+
+def manifest_text(plan: Plan) -> str:
+    if not plan.request.bare:
+        return _dump(plan.request.content)
     choices = read_json(plan.at("fit.json"))["choices"]
     content = {"calibration": "uncalibrated", "frames": "epoch", **plan.request.content}
     content["files"] = [str(Path(path)) for epoch in plan.epochs for path, _ in epoch]
@@ -26,19 +40,15 @@ def write_chosen_manifest(plan: Plan) -> None:
     suggestions = ["# These were learned in the fit. Take away the # to fix one."]
     for choice in choices:
         key, value = choice["key"], choice["value"]
-        notes.append(f"#   {key}: {choice['why']}")
-        if value is None:
+        notes.append(f"#   {key}: {' '.join(choice['why'].split())}")
+        if value is None or (key in LEARNED and key in content):
             continue
+        if key == "gain_priors":
+            value = {station: min(max(width, GAIN_PRIORS[0]), GAIN_PRIORS[1]) for station, width in value.items()}
         if key in LEARNED and key not in plan.choices:
             suggestions.append(f"# {_line(key, value)}")
         elif key.startswith("image."):
             content["image"] = content.get("image", {}) | {key.removeprefix("image."): value}
         else:
             content[key] = value
-    text = "\n".join(
-        [*notes, yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=10**6), *suggestions, ""]
-    )
-    target, copy = plan.at("campaign.yaml"), plan.at("work/campaign.yaml")
-    if not target.exists() or (copy.exists() and target.read_bytes() == copy.read_bytes()):
-        write_text(target, text)
-    write_text(copy, text)
+    return "\n".join([*notes, _dump(content), *suggestions, ""])

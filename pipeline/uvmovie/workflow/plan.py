@@ -1,68 +1,82 @@
 """A request -> the files that its run consists of, each named by a hash of everything that shapes it."""
 
-import json
+import os
 import re
-import shlex
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from uvmovie import __version__, limits
-from uvmovie.campaign.locate import locate
-from uvmovie.campaign.manifest import Manifest, parse_manifest, read_yaml
-from uvmovie.campaign.survey import Survey, check_one_campaign, group_epochs, is_sgra, survey_file
+from uvmovie import limits
+from uvmovie.campaign.manifest import Manifest, parse_manifest
+from uvmovie.campaign.yamlfile import read_yaml
 from uvmovie.errors import InputError
 from uvmovie.presets import EQUIVARIANT_STEPS, PRESETS, Recipe
-from uvmovie.storage import fingerprint, read_json, write_json
-from uvmovie.workflow.folder import claim
+from uvmovie.storage import fingerprint, read_json
+from uvmovie.values import as_path, plain, whole
 
-# Raise a stage's number when its results change, and it and all that follows it run again.
-VERSIONS = {"survey": 1, "ingest": 2, "operators": 1, "fit": 2, "combine": 2, "report": 2}
 INGEST_KEYS = {"source", "calibration", "frames", "noise_scale", "averaging", "station_names", "flags"}
 INGEST_KEYS |= {"stokes", "feed_rotation", "mounts"}
-REPORT_KEYS = {"name", "credit", "path"}
-SGRA_SETTINGS = {
-    "scattering": ("sgra", "the source is Sgr A*, which is seen through interstellar scattering"),
-    "compact_flux": ("light curve", "the flux of Sgr A* changes within a night, and intra-site baselines measure it"),
-}
-SGRA_FRAMES = ("3 min", "Sgr A* changes within minutes")
+REPORT_KEYS = {"name", "credit", "path", "core", "redshift"}
+# Hidden, so that a user's pattern such as **/*.fits finds each published file once.
+STAGED = "work/.staged"
+MANIFEST_FILE = "campaign.yaml"
+# A job costs more to start than small files do to read, so their epochs share one.
+JOB_BYTES = 20 * 10**6
 
 
 @dataclass(frozen=True)
 class Request:
     """`content` is a manifest as it was written, with paths relative to `base`; `origin` names it in errors.
 
-    `bare` says that the user gave files and no manifest, and so wants one written.
+    `bare` says that the user gave files and no manifest, and so wants one written; `amended`, that `content` is no
+    longer what the file `origin` says. `kind` is that of the result, for the ledger of its folder.
     """
 
-    content: Any
-    base: str
-    origin: str
+    content: Any = None
+    base: str = ""
+    origin: str = ""
     preset: str = "default"
     seed: int = 0
     device: str = "auto"
     data_dir: str | None = None
     bare: bool = False
+    amended: bool = False
+    kind: str = "run"
+
+    @classmethod
+    def of_options(
+        cls, preset: Any = "default", seed: Any = 0, device: Any = "auto", data_dir: Any = None, kind: str = "run"
+    ) -> "Request":
+        """A request that has all but its inputs."""
+        preset, device = str(preset).lower(), str(device).lower()
+        if preset not in PRESETS:
+            raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+            raise InputError(f"There is no device {device!r}. Choose from auto, cpu, cuda or cuda:N.")
+        folder = None if data_dir is None else str(as_path(data_dir).absolute())
+        return cls(preset=preset, seed=whole("The seed", seed, 0), device=device, data_dir=folder, kind=kind)
+
+    def of_manifest(self, path: Path) -> "Request":
+        return replace(self, content=read_yaml(path), base=str(path.absolute().parent), origin=str(path))
+
+    def of_files(self, paths: list[Path]) -> "Request":
+        content = {"files": list(map(str, paths))}
+        return replace(self, content=content, base=str(Path.cwd()), origin=paths[0].name, bare=True)
 
     def overridden(self, settings: Mapping[str, Any]) -> "Request":
+        if not isinstance(settings, Mapping):
+            raise InputError(f"settings is {settings!r}. Give a dictionary of manifest keys.")
         if not settings or not isinstance(self.content, Mapping):
             return self
-        content, plain = dict(self.content), json.loads(json.dumps(settings, default=str))
-        for key, value in plain.items():
+        content = dict(self.content)
+        for key, value in plain(settings).items():
             both = isinstance(value, dict) and isinstance(content.get(key), dict)
             content[key] = content[key] | value if both else value
-        return replace(self, content=content)
+        return replace(self, content=content, amended=True)
 
     def check(self) -> Manifest:
-        if self.preset not in PRESETS:
-            raise InputError(f"There is no preset {self.preset!r}. Choose from {', '.join(PRESETS)}.")
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
-            raise InputError(f"There is no device {self.device!r}. Choose from auto, cpu, cuda or cuda:N.")
-        if self.seed < 0:
-            raise InputError(f"The seed {self.seed} is negative. Give 0 or more.")
         manifest = parse_manifest(self.content, self.origin)
         if self.preset == "paper" and manifest.stokes != "I":
             raise InputError("The paper preset images total intensity only. Use quick or default, or set stokes: I.")
@@ -71,11 +85,14 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """`epochs` lists each epoch's files as (path, sha256). File names are relative to `out`."""
+    """`epochs` lists each epoch's files as (path, sha256), `sizes` has each epoch's bytes, and `code` the hash of each
+    stage's source. File names are relative to `out`."""
 
     request: Request
     out: str
     epochs: list[list[tuple[str, str]]]
+    sizes: list[int]
+    code: dict[str, str]
     choices: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @cached_property
@@ -88,17 +105,25 @@ class Plan:
 
     @cached_property
     def epoch_files(self) -> list[str]:
-        shared = __version__, VERSIONS["ingest"], self._settings(INGEST_KEYS)
+        shared = self.code["ingest"], self._settings(INGEST_KEYS)
         return [f"work/epochs/{fingerprint(shared, [digest for _, digest in epoch])}.h5" for epoch in self.epochs]
 
-    @property
-    def missing_epochs(self) -> list[str]:
-        return [name for name in self.epoch_files if not self.at(name).exists()]
+    @cached_property
+    def ingest_jobs(self) -> dict[str, "Plan"]:
+        """The receipt of each job that reads epochs, and the part of this plan that holds those epochs."""
+        starts, load = [0], 0
+        for index, size in enumerate(self.sizes):
+            if load and load + size > JOB_BYTES:
+                starts, load = [*starts, index], 0
+            load += size
+        parts = map(slice, starts, [*starts[1:], None])
+        plans = [replace(self, epochs=self.epochs[part], sizes=self.sizes[part]) for part in parts]
+        return {f"work/epochs/{fingerprint(plan.epoch_files)}.json": plan for plan in plans}
 
     @cached_property
     def campaign_file(self) -> str:
         settings = self._settings(set(Manifest.model_fields) - REPORT_KEYS - {"files"})
-        return f"work/campaign-{fingerprint(VERSIONS['operators'], self.epoch_files, settings)}.h5"
+        return f"work/campaign-{fingerprint(self.code['operators'], self.epoch_files, settings)}.h5"
 
     @property
     def recipe(self) -> Recipe:
@@ -108,29 +133,47 @@ class Plan:
 
     def member_file(self, member: int | str) -> str:
         request = self.request
-        key = fingerprint(VERSIONS["fit"], self.campaign_file, asdict(self.recipe), request.seed, request.device)
+        key = fingerprint(self.code["fit"], self.campaign_file, asdict(self.recipe), request.seed, request.device)
         return f"work/members/{key}-{member}.h5"
 
     @property
     def member_files(self) -> list[str]:
         return [self.member_file(k) for k in range(self.recipe.members)]
 
-    @property
-    def movie_key(self) -> str:
-        return fingerprint(VERSIONS["combine"], self.member_files, [Path(p).name for e in self.epochs for p, _ in e])
+    @cached_property
+    def receipts(self) -> dict[str, str]:
+        """Each stage that makes published files stages them in a folder, and then lists them in a receipt beside it."""
+        names = [Path(path).name for epoch in self.epochs for path, _ in epoch]
+        movie = fingerprint(self.code["combine"], self.member_files, names, self.request.preset)
+        request = self.request
+        described = {**request.content, "files": self.epochs} if request.bare else request.content, self.manifest_path
+        keys = {"combine": movie, "video": fingerprint(self.code["video"], movie)}
+        keys["report"] = fingerprint(self.code["report"], movie, described)
+        return {stage: f"{STAGED}/{stage}-{key}.json" for stage, key in keys.items()}
 
     @property
-    def report_key(self) -> str:
-        return fingerprint(VERSIONS["report"], self.movie_key, self._settings(REPORT_KEYS))
+    def key(self) -> str:
+        return fingerprint(self.receipts)
 
-    def if_polarised(self, *names: str) -> list[str]:
-        return [] if self.manifest.stokes == "I" else list(names)
+    @property
+    def published_file(self) -> str:
+        return f"{STAGED}/publish-{self.key}.json"
+
+    @property
+    def inputs(self) -> list[Path]:
+        files = [Path(path) for epoch in self.epochs for path, _ in epoch]
+        return [*files, Path(self.manifest_path)] if self.manifest_path else files
+
+    @property
+    def manifest_path(self) -> str | None:
+        request = self.request
+        return None if request.bare else os.path.normpath(Path(request.base, Path(request.origin).name))
 
     @property
     def gpus(self) -> int:
         return int(self.request.device.startswith("cuda"))
 
-    def memory_mb(self, wildcards: object = None) -> int:
+    def memory_mb(self) -> int:
         """For a scheduler. It is exact once the campaign has been assembled, and a guess before."""
         sizes = self.at(self.campaign_file).with_suffix(".json")
         pixels, visibilities = read_json(sizes) if sizes.exists() else (40 * 10**6, 10**5)
@@ -142,7 +185,11 @@ class Plan:
         )
 
     def at(self, name: str) -> Path:
-        return Path(self.out, name)
+        """A file under work/ is where its name says. Any other is part of the movie, and is staged for publishing."""
+        return Path(self.out, name) if Path(name).parts[0] == "work" else self.staged("combine") / name
+
+    def staged(self, stage: str) -> Path:
+        return Path(self.out, self.receipts[stage]).with_suffix("")
 
     @cached_property
     def file(self) -> str:
@@ -152,67 +199,3 @@ class Plan:
     def load(cls, path: Path) -> "Plan":
         content = read_json(path)
         return cls(**{**content, "request": Request(**content["request"])})
-
-
-def make_plan(request: Request, out: Path) -> Plan:
-    """Check everything that can be checked before any work, claim `out`, and save the plan there."""
-    manifest, out = request.check(), out.resolve()
-    files = locate(manifest.files, Path(request.base), Path(request.data_dir) if request.data_dir else None)
-    cache = out / "work/surveys.json"
-    known: dict[str, Survey] = read_json(cache) if cache.exists() else {}
-    keys = {p: fingerprint(VERSIONS["survey"], d, manifest.source, manifest.station_names) for d, p in files.items()}
-    fresh = {k: survey_file(p, manifest.source, manifest.station_names) for p, k in keys.items() if k not in known}
-    surveys = {path: (known | fresh)[key] for path, key in keys.items()}
-    check_one_campaign(surveys, bool(manifest.source))
-    _check_stations(manifest, surveys, request.origin)
-    choices = {}
-    if is_sgra(next(iter(surveys.values()))):
-        choices = {key: choice for key, choice in SGRA_SETTINGS.items() if key not in manifest.model_fields_set}
-        choices |= {"frames": SGRA_FRAMES} if request.bare and "frames" not in manifest.model_fields_set else {}
-    digests = {path: digest for digest, path in files.items()}
-    plan = Plan(request, str(out), [[(str(p), digests[p]) for p in epoch] for epoch in group_epochs(surveys)], choices)
-    claim(out, [*files.values(), Path(request.origin)])
-    if fresh:
-        write_json(cache, known | fresh)
-    if not plan.at(plan.file).exists():
-        write_json(plan.at(plan.file), asdict(plan))
-    return plan
-
-
-def _check_stations(manifest: Manifest, surveys: Mapping[Path, Survey], origin: str) -> None:
-    stations = sorted({name for survey in surveys.values() for name in survey["stations"]})
-    named = [flag.station for flag in manifest.flags if flag.station]
-    named += [name for name in (*manifest.gain_priors, *manifest.mounts) if name != "DEFAULT"]
-    for name in named:
-        if name not in stations:
-            raise InputError(f"{origin}: no file has a station {name}. The stations are {', '.join(stations)}.")
-
-
-def request_from_manifest(path: Path, **options: Any) -> Request:
-    return Request(read_yaml(path), str(path.absolute().parent), str(path), **options)
-
-
-def plan_for_snakemake(config: Mapping[str, Any], manifests: Sequence[Path], overrides: Mapping[str, Any]) -> Plan:
-    """The plan that `uvmovie run` saved, or that of `--configfile` with the options given by `--config`."""
-    try:
-        if "plan" in config:
-            return Plan.load(Path(config["plan"]))
-        if not manifests:
-            raise InputError("Give a manifest: snakemake --cores 2 --configfile CAMPAIGN.yaml")
-        options, path = dict(overrides), Path(manifests[-1])
-        out = Path(
-            str(options.pop("out", f"results/{path.stem if path.stem != 'campaign' else path.absolute().parent.name}"))
-        )
-        if unknown := set(options) - {"preset", "seed", "device", "data_dir"}:
-            raise InputError(
-                f"--config has no key {min(unknown)}. Its keys are out, preset, seed, device and data_dir."
-            )
-        return make_plan(request_from_manifest(path, **options), out)
-    except InputError as error:
-        sys.exit(str(error))
-
-
-def stage(name: str, plan: Plan) -> str:
-    """The shell command of a stage. No user's text is in it: the plan's name is a hash."""
-    python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
-    return f"{python} -m uvmovie.workflow.stages {name} {plan.file}"

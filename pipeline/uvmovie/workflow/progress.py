@@ -1,7 +1,7 @@
 """Jobs leave their progress in small files, from which the driver draws bars and the time left."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,14 +22,16 @@ def record(plan: Plan, job: str, fraction: float) -> None:
 class Display:
     """Bars on a terminal, and a line now and then in a log."""
 
-    def __init__(self, plan: Plan, quiet: bool) -> None:
+    def __init__(self, plans: Sequence[Plan], quiet: bool) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-        self._folder, self._console = plan.at(FOLDER), Console(stderr=True, quiet=quiet)
-        for stale in self._folder.glob("*"):
+        self._folders, self._console = [plan.at(FOLDER) for plan in plans], Console(stderr=True, quiet=quiet)
+        for stale in self._files():
             stale.unlink()
-        self._jobs = max(1, sum(not plan.at(name).exists() for name in plan.member_files))
+        self._jobs = dict.fromkeys(LABELS, len(plans))
+        self._jobs["ingest"] = sum(not plan.at(name).exists() for plan in plans for name in plan.ingest_jobs)
+        self._jobs["fit"] = sum(not plan.at(name).exists() for plan in plans for name in plan.member_files)
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[left]}")
         animated = self._console.is_terminal or self._console.is_jupyter
         self._bars = Progress(*columns, console=self._console, disable=quiet or not animated, refresh_per_second=2)
@@ -43,12 +45,12 @@ class Display:
             self.update()
 
     def update(self) -> None:
-        now = time.monotonic()
+        now, files = time.monotonic(), self._files()
         for stage, label in LABELS.items():
-            shares = [_read(path) for path in self._folder.glob(f"{stage}*")]
+            shares = [_read(path) for path in files if path.name.startswith(stage)]
             if not shares:
                 continue
-            done = min(1.0, sum(shares) / (self._jobs if stage == "fit" else 1))
+            done = min(1.0, sum(shares) / max(1, self._jobs[stage]))
             if stage not in self._tasks:
                 self._tasks[stage] = self._bars.add_task(label, total=1, left=""), now, done
                 self._log(label)
@@ -58,6 +60,9 @@ class Display:
             self._bars.update(task, completed=done, left=left)  # type: ignore[arg-type]
             if left and now - self._logged > QUIET_INTERVAL_S:
                 self._log(f"{label}: {done:.0%}, {left}")
+
+    def _files(self) -> list[Path]:
+        return [path for folder in self._folders for path in folder.glob("*")]
 
     def _log(self, line: str) -> None:
         self._logged = time.monotonic()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.statistics import Comparison
 from uvmovie.inference.problem import Calibration, Problem
-from uvmovie.storage import remove_stale, write_csv
+from uvmovie.storage import write_csv
 from uvmovie.units import to_datetime
 from uvops.fourier import FourierOperator
 from uvops.grid import Grid
@@ -100,4 +100,3 @@ def write_selfcal(folder: Path, calibrated: Visibilities | None) -> None:
             part = calibrated.select(track == number)
             names.append(f"{to_datetime(part.time_mjd.min()):%Y%m%dT%H%M}_band{part.band[0]}.uvfits")
             write_uvfits(folder / names[-1], part, "Averaged and self-calibrated by uvmovie")
-    remove_stale(folder, r"\d{8}T\d{4}_band\d+\.uvfits", names)
