@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from uvmovie.campaign import ingest, layout
-from uvmovie.campaign.export import write_uvfits
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
 from uvmovie.errors import InputError
@@ -81,7 +80,9 @@ def test_near_ifs_merge_only_if_their_phases_agree(tmp_path):
 def test_reversed_repeated_and_auto_rows(tmp_path):
     days, pairs, uv_s = rows()
     content = np.r_[days, days, days], np.r_[pairs, pairs[:, ::-1], pairs[:, [0, 0]]], np.r_[uv_s, -uv_s, uv_s]
-    assert_clean(read(write(tmp_path / "a.uvfits", content=content)), weight=400)
+    assert_clean(read(write(tmp_path / "a.uvfits", content=content)))
+    differing = *content, np.r_[1.1 * sky(uv_s), 0.9 * sky(-uv_s), sky(uv_s)]
+    assert_clean(read(write(tmp_path / "b.uvfits", content=differing)), weight=400)
 
 
 def test_every_kind_of_flag(tmp_path):
@@ -122,9 +123,9 @@ def test_a_source_is_picked_from_several(tmp_path):
 
 def test_bands_match_stations_by_name_and_keep_their_own_gains(tmp_path):
     days, pairs, uv_s = rows()
-    other = write(tmp_path / "b.uvfits", names=NAMES[::-1], content=(days + 1e-6, 3 - pairs, uv_s))
+    other = write(tmp_path / "b.uvfits", names=NAMES[::-1], content=(days + 1e-6, 3 - pairs, uv_s), offsets=[1e8])
     data = read(write(tmp_path / "a.uvfits"), other)
-    assert_clean(data.select(data.band == 1))
+    assert_clean(data.select(data.band == 1), FREQUENCY + 1e8)
     assert data.cell.max() + 1 == 8
 
 
@@ -162,14 +163,6 @@ def test_chunks_give_what_one_read_gives(tmp_path, monkeypatch):
     chunked = read(path, averaging="60 s")
     for name in ("correlations", "weights", "uv", "time_mjd"):
         np.testing.assert_allclose(getattr(chunked, name), getattr(whole, name), rtol=1e-9)
-
-
-def test_ehtim_and_the_reader_open_what_is_exported(tmp_path, ehtim):
-    write_uvfits(tmp_path / "out.uvfits", read(write(tmp_path / "a.uvfits")), "test")
-    assert_clean(read(tmp_path / "out.uvfits"))
-    theirs = ehtim.obsdata.load_uvfits(str(tmp_path / "out.uvfits")).data
-    np.testing.assert_allclose(theirs["vis"], sky(np.c_[theirs["u"], theirs["v"]] / FREQUENCY), rtol=1e-5)
-    np.testing.assert_allclose(theirs["sigma"], 200**-0.5, rtol=1e-5)
 
 
 @pytest.fixture(scope="module")

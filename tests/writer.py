@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+import erfa
 import numpy as np
 from astropy.io import fits
 
@@ -47,6 +48,9 @@ def write(
     parameters=None,
     tables=(),
     header=None,
+    antenna_columns=None,
+    antenna_header=None,
+    setups=None,
 ):
     """`stokes` is (first, step, count), and `edit` changes the cube (rows, IF, channel, product, 3) in place."""
     days, pairs, uv_s, *given = content or rows()
@@ -76,12 +80,64 @@ def write(
         for key, value in zip(("CTYPE", "CRVAL", "CDELT", "CRPIX"), axis or (), strict=False):
             primary.header[f"{key}{number}"] = value
     primary.header.update({"OBJECT": "M87", "DATE-OBS": "2017-09-03", "TELESCOP": "VLBA", **(header or {})})
-    antennas = table("AN", subarray, ANNAME=np.array(names, "S8"), STABXYZ=positions, NOSTA=np.array(numbers, "i4"))
-    antennas.header.update(FRAME="?????", RDATE="2017-09-04")
+    antennas = table(
+        "AN",
+        subarray,
+        ANNAME=np.array(names, "S8"),
+        STABXYZ=positions,
+        NOSTA=np.array(numbers, "i4"),
+        **antenna_columns or {},
+    )
+    antennas.header.update({"FRAME": "?????", "RDATE": "2017-09-04", **(antenna_header or {})})
     each = np.ones((1, len(offsets)))
-    setups = table("FQ", FRQSEL=np.ones(1, "i4"), IF_FREQ=[offsets], CH_WIDTH=1e6 * each, SIDEBAND=each.astype("i4"))
+    setups = setups or table(
+        "FQ", FRQSEL=np.ones(1, "i4"), IF_FREQ=[offsets], CH_WIDTH=1e6 * each, SIDEBAND=each.astype("i4")
+    )
     # astropy would rescale the parameters if it knew of their scales, so these go in under other names.
     primary.header.update({"XSCAL1": uv_scale, "XSCAL2": uv_scale, "XZERO4": JD})
     fits.HDUList([primary, *([] if if_axis == "absent" else [setups]), *tables, antennas]).writeto(path, overwrite=True)
     path.write_bytes(path.read_bytes().replace(b"XSCAL", b"PSCAL").replace(b"XZERO", b"PZERO"))
     return path
+
+
+# Four VLBA stations, in geocentric metres.
+PLACES = np.array(
+    [
+        (-2112065, -3705357, 4726814),
+        (-1324009, -5332182, 3231962),
+        (1446375, -4447940, 4322306),
+        (-5464075, -2495248, 2148297),
+    ],
+    float,
+)
+MAS = np.pi / 180 / 3.6e6
+
+
+def angles(days, ra_deg=187.7, dec_deg=12.4):
+    """Each station's elevation, azimuth and parallactic angle (M, 4), and u, v, w of its place (M, 4, 3) in seconds.
+
+    They are worked out with vectors and ERFA's sidereal time, and not with the product's trigonometry.
+    """
+    hour, dec = erfa.gmst82(JD, days) - np.radians(ra_deg), np.radians(dec_deg)
+    towards = np.c_[np.cos(dec) * np.cos(hour), -np.cos(dec) * np.sin(hour), np.sin(dec) + 0 * hour][:, None]
+    pole, up = np.array([0, 0, 1.0]), PLACES / np.linalg.norm(PLACES, axis=1, keepdims=True)
+
+    def bearing(target, axis):
+        east = np.cross(pole, axis) / np.linalg.norm(np.cross(pole, axis), axis=-1, keepdims=True)
+        return (target * east).sum(-1), (target * np.cross(axis, east)).sum(-1), (target * axis).sum(-1)
+
+    east, north, height = bearing(towards, up)
+    uvw_s = np.stack(bearing(PLACES, towards), -1) / 299792458
+    return np.arcsin(height), np.arctan2(east, north), np.arctan2(*bearing(up, towards)[:2]), uvw_s
+
+
+def track(times=24, start=0.75, step=0.008, **place):
+    """Like `rows`, with the u and v that the stations at PLACES really have."""
+    days, pairs = np.repeat(start + np.arange(times) * step, len(PAIRS)), np.tile(PAIRS, (times, 1))
+    ends = np.take_along_axis(angles(days, **place)[3], pairs[..., None], 1)
+    return days, pairs, (ends[:, 0] - ends[:, 1])[:, :2]
+
+
+def double(uv):
+    """1 Jy at the centre, and 0.4 Jy at 2 mas east and 1 mas north, at `uv` in wavelengths."""
+    return 1 + 0.4 * np.exp(2j * np.pi * uv @ [2 * MAS, MAS])

@@ -20,7 +20,11 @@ Look = tuple[dict[str, Any], NDArray[np.float64]]
 def inspect_file(path: Path, source: str | None) -> Look:
     """Facts, and a sample (K, 3) of u, v and amplitude. A visibility is one baseline at one time, with all its IFs."""
     with open_uvfits(path, [source] if source else ()) as file:
-        slots = sum(len(rows.time_mjd) for rows in file.rows()) * len(file.band_hz) // len(file.frequencies)
+        counts = sum(np.bincount(rows.setup, minlength=len(file.frequencies)) for rows in file.rows())
+        slots, frequencies = (
+            int(np.sum(counts)) * len(file.band_hz) // len(file.frequencies),
+            file.frequencies[counts > 0],
+        )
         every, kept, count = slots // PLOTTED + 1, 0, 0
         samples, stations, extremes = [], set(), []
         for chunk in filter(len, file.chunks()):
@@ -40,8 +44,8 @@ def inspect_file(path: Path, source: str | None) -> Look:
             "dec_deg": file.source.dec_deg,
             "stations": sorted(stations),
             "visibilities": count,
-            "frequency_hz": float(file.frequencies.mean()),
-            "bands_hz": file.frequencies.mean(2).ravel().tolist(),
+            "frequency_hz": float(frequencies.mean()),
+            "bands_hz": frequencies.mean(2).ravel().tolist(),
             "channels": file.groups.channels,
             "polarisations": file.polarisations,
             "flagged_share": 1 - kept / slots,

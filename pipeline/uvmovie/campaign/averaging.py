@@ -19,7 +19,14 @@ def average(data: Visibilities) -> Visibilities:
     sums = group_sum(group, data.weights * data.correlations)
     where = group_sum(group, data.weights[:, :1] * np.c_[data.uv, data.frequency_hz]) / weights[:, :1]
     values = np.divide(sums, weights, np.zeros_like(sums), where=weights > 0)
-    return replace(data.select(rows), uv=where[:, :2], frequency_hz=where[:, 2], correlations=values, weights=weights)
+    spread = group_sum(group, data.weights[:, :1] * (data.uv_spread + outer_square(data.uv - where[group, :2])))
+    data = replace(data.select(rows), uv=where[:, :2], frequency_hz=where[:, 2], uv_spread=spread / weights[:, :1])
+    return replace(data, correlations=values, weights=weights)
+
+
+def outer_square(uv: NDArray[np.float64]) -> NDArray[np.float64]:
+    """(M, 2) -> (M, 3): uu, uv and vv."""
+    return uv[:, [0, 0, 1]] * uv[:, [0, 1, 1]]
 
 
 def without_spikes(data: Visibilities) -> Visibilities:

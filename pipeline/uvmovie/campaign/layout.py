@@ -1,18 +1,18 @@
-"""Where things are in a UVFITS file: the random groups and the AN, FQ and SU tables of AIPS Memo 117."""
+"""Where things are in a UVFITS file: the random groups, the tables and the frequencies of AIPS Memo 117."""
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
-from uvmovie.campaign.visibilities import Source, Station
-
 CHUNK_BYTES = 8 * 2**20
 STOKES_NAMES = dict(enumerate("IQUV", 1)) | dict(enumerate(["YX", "XY", "YY", "XX", "LR", "RL", "LL", "RR"], -8))
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+# What AIPS puts in place of a flagged value when it compresses data.
+COMPRESSED_BLANK = -32768
 _AXES = ("IF", "FREQ", "STOKES", "COMPLEX")
 
 
@@ -59,8 +59,20 @@ class Groups:
             for n in range(1, int(header["PCOUNT"]) + 1)
             for name in [clean_text(header[f"PTYPE{n}"]).upper().lstrip("_")]
         ]
+        if any("NCP" in str(header[f"PTYPE{n + 1}"]) for n in range(len(self._parameters))):
+            raise LayoutError("its u and v are in the NCP projection. Export it again with the SIN projection")
+        for name in ("UU", "VV", "DATE"):
+            if name not in self.names:
+                raise LayoutError(f"its rows have no {name} parameter. Export it again as UVFITS")
+        history = "\n".join(map(str, header.get("HISTORY", ())))
+        scales = re.findall(r"^\s*AIPS +WTSCAL *= *([-+]?[\d.]+(?:[Ee][-+]?\d+)?)", history, re.MULTILINE)
+        self._weight_scale = float(scales[-1]) or 1.0 if scales else 1.0
         self._width = len(self._parameters) + int(np.prod(self._shape))
         self.rows_per_chunk = max(1, CHUNK_BYTES // (self._width * self._type.itemsize))
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter[0] for parameter in self._parameters]
 
     def length(self, axis: str) -> int:
         return int(self.header[f"NAXIS{self._axes[axis]}"]) if axis in self._axes else 1
@@ -79,10 +91,12 @@ class Groups:
         codes = self.keyword("CRVAL", "STOKES") + step * self.steps("STOKES")
         return [STOKES_NAMES[round(code)] for code in codes]
 
-    def chunks(self, every: int = 1) -> Iterator[tuple[dict[str, NDArray[np.float64]], NDArray[Any]]]:
+    def chunks(
+        self, every: int = 1, most: int = 2**31
+    ) -> Iterator[tuple[dict[str, NDArray[np.float64]], NDArray[Any]]]:
         """Scaled parameters by name (repeated ones summed), and raw data (rows, IF, channel, product, part)."""
         for first in range(0, self.count, self.rows_per_chunk * every):
-            rows, size = min(self.rows_per_chunk, self.count - first), self._width * self._type.itemsize
+            rows, size = min(self.rows_per_chunk, self.count - first, most), self._width * self._type.itemsize
             self._file.seek(self._start + first * size)
             table = np.frombuffer(self._file.read(rows * size), self._type).reshape(rows, self._width)
             parameters: dict[str, NDArray[np.float64]] = {}
@@ -94,77 +108,74 @@ class Groups:
             data = np.moveaxis(data, self._order, range(1, len(self._order) + 1))
             yield parameters, data.reshape(rows, self.ifs, self.channels, self.products, self._parts)
 
-    def scaled(self, data: NDArray[Any]) -> NDArray[np.float32]:
+    def date_step_days(self, julian_date: float) -> float:
+        """The step between the times that a lone DATE parameter can hold near this date; 0 if there are several."""
+        dates = [parameter[2:] for parameter in self._parameters if parameter[0] == "DATE"]
+        if len(dates) > 1:
+            return 0.0
+        scale, zero = dates[0]
+        stored = np.array(abs((julian_date - zero) / scale), self._type if self._type.kind == "f" else float)
+        return abs(scale) * (float(np.spacing(stored)) if self._type.kind == "f" else 1)
+
+    def decode(
+        self, data: NDArray[Any], compression: NDArray[np.float64]
+    ) -> tuple[NDArray[np.complex64], NDArray[np.float32]]:
+        """Values and weights, with NaN for blanks. Data without weights take each row's WEIGHT and SCALE, (rows, 2)."""
         scale, zero = np.float32(self.header.get("BSCALE", 1)), np.float32(self.header.get("BZERO", 0))
-        return data.astype(np.float32) if (scale, zero) == (1, 0) else data.astype(np.float32) * scale + zero
+        parts = data.astype(np.float32) if (scale, zero) == (1, 0) else data.astype(np.float32) * scale + zero
+        if self._type.kind != "f":
+            parts[data == self.header.get("BLANK", COMPRESSED_BLANK if self._type.itemsize == 2 else np.nan)] = np.nan
+        values = np.ascontiguousarray(parts[..., :2]).view(np.complex64)[..., 0]
+        if self._parts > 2:
+            return values, parts[..., 2] if self._weight_scale == 1 else parts[..., 2] * np.float32(self._weight_scale)
+        weight, factor = compression.T.astype(np.float32)[..., None, None, None]
+        return values * factor, np.broadcast_to(weight, values.shape)
 
 
-def tables(hdus: fits.HDUList, name: str) -> dict[int, NDArray[Any]]:
-    """Every version of an AIPS table, as plain records."""
-    return {int(hdu.header.get("EXTVER", 1)): np.asarray(hdu.data) for hdu in hdus[1:] if hdu.name == f"AIPS {name}"}
+class Table(NamedTuple):
+    header: fits.Header
+    columns: dict[str, NDArray[Any]]
+
+    def texts(self, name: str) -> list[str]:
+        """A column of names in capitals, which are empty if the column is absent."""
+        return [clean_text(text).upper() for text in self.columns.get(name, [""] * self.header["NAXIS2"])]
 
 
-def read_stations(hdus: fits.HDUList) -> dict[tuple[int, int], Station]:
-    """Stations by subarray and number. A lone AN table is that of subarray 1, whatever its version."""
-    versions, stations = tables(hdus, "AN"), {}
-    if not versions:
-        raise LayoutError("it has no antenna table, so it may be cut short. Copy or export it again")
-    headers = {int(hdu.header.get("EXTVER", 1)): hdu.header for hdu in hdus[1:] if hdu.name == "AIPS AN"}
-    for subarray, table in versions.items():
-        columns = table.dtype.names or ()
-        centre = np.array([headers[subarray].get(f"ARRAY{axis}", 0) for axis in "XYZ"], float)
-        for row in table:
-            stations[subarray if len(versions) > 1 else 1, int(row["NOSTA"])] = Station(
-                clean_text(row["ANNAME"]).upper() or str(row["NOSTA"]),
-                _geocentric(np.nan_to_num(row["STABXYZ"]), centre),
-                int(row["MNTSTA"]) if "MNTSTA" in columns else 0,
-                float(np.nan_to_num(row["POLAA"])) if "POLAA" in columns else 0.0,
-            )
-    return stations
-
-
-def _geocentric(offset: NDArray[Any], centre: NDArray[np.float64]) -> list[float]:
-    """A connected array gives offsets from its centre, with x in the centre's meridian."""
-    x, y, z = map(float, np.resize(offset, 3))
-    if np.linalg.norm([x, y, z]) > 1e6:
-        return [x, y, z]
-    turned = complex(x, y) * np.exp(1j * np.arctan2(centre[1], centre[0]))
-    return (centre + [turned.real, turned.imag, z]).tolist()
+def tables(hdus: fits.HDUList, name: str) -> dict[int, Table]:
+    """Every version of an AIPS table, in rising order. Numbers are scaled; text stays bytes, since it can hold junk."""
+    found = {}
+    for hdu in hdus[1:]:
+        if hdu.name == f"AIPS {name}":
+            raw = np.asarray(hdu.data)
+            columns = {
+                key.upper(): np.asarray(raw[key] if raw.dtype[key].base.kind == "S" else hdu.data[key])
+                for key in hdu.data.names
+                if raw.dtype[key].itemsize
+            }
+            found[int(hdu.header.get("EXTVER", 1))] = Table(hdu.header, columns)
+    return dict(sorted(found.items()))
 
 
 def read_frequencies(hdus: fits.HDUList, groups: Groups) -> dict[int, NDArray[np.float64]]:
-    """The frequency (IF, channel) in Hz of each frequency setup."""
+    """For each frequency setup, the channels' frequencies and widths (2, IF, channel) in Hz."""
     reference, steps = groups.keyword("CRVAL", "FREQ"), groups.steps("FREQ")
     width = groups.keyword("CDELT", "FREQ", 0 if groups.channels == 1 else None)
-    setups = {1: reference + width * steps[None]}
-    for table in tables(hdus, "FQ").values():
-        setups = {}
-        for row in table:
-            offsets, widths = (np.ravel(row[key]).astype(float)[: groups.ifs] for key in ("IF FREQ", "CH WIDTH"))
-            widths = np.where(np.ravel(row["SIDEBAND"])[: groups.ifs] < 0, -np.abs(widths), widths)
-            setups[int(row["FRQSEL"])] = reference + offsets[:, None] + widths[:, None] * steps
-    if not setups or any(len(setup) != groups.ifs for setup in setups.values()):
+    tunings = {1: (np.zeros(1), np.full(1, width))}
+    for _, columns in tables(hdus, "FQ").values():
+        tunings = {}
+        for row, number in enumerate(columns["FRQSEL"]):
+            offsets, widths = (np.ravel(columns[k][row]).astype(float)[: groups.ifs] for k in ("IF FREQ", "CH WIDTH"))
+            widths = np.where(widths == 0, width, widths)
+            lower = np.ravel(columns["SIDEBAND"][row])[: groups.ifs] < 0 if "SIDEBAND" in columns else False
+            tunings[int(number)] = offsets, np.where(lower, -np.abs(widths), widths)
+    if not tunings or any(len(offsets) != groups.ifs for offsets, _ in tunings.values()):
         raise LayoutError(
             "no FQ table gives the frequencies of its IFs, so it may be cut short. Copy or export it again"
         )
-    if not all(((setup > 1e6) & (setup < 1e16)).all() for setup in setups.values()):
+    setups = {
+        number: np.array([reference + offsets[:, None] + widths[:, None] * steps, np.abs(widths)[:, None] + 0 * steps])
+        for number, (offsets, widths) in tunings.items()
+    }
+    if not all(((setup[0] > 1e6) & (setup[0] < 1e16)).all() for setup in setups.values()):
         raise LayoutError("its frequencies make no sense. Export it again")
     return setups
-
-
-def read_sources(hdus: fits.HDUList, groups: Groups) -> dict[int, tuple[Source, NDArray[np.float64]]]:
-    """Sources by number, each with its offset in Hz for every IF."""
-    for table in tables(hdus, "SU").values():
-        return {
-            int(row["ID. NO."]): (
-                Source(clean_text(row["SOURCE"]), float(row["RAEPO"]) % 360, float(row["DECEPO"]), float(row["EPOCH"])),
-                np.resize(row["FREQOFF"] if "FREQOFF" in (table.dtype.names or ()) else 0.0, groups.ifs),
-            )
-            for row in table
-        }
-    header = groups.header
-    ra, dec = (groups.keyword("CRVAL", axis, header.get(f"OBS{axis}")) for axis in ("RA", "DEC"))
-    equinox = 1950.0 if "1950" in str(header.get("EQUINOX", header.get("EPOCH"))) else 2000.0
-    return {
-        1: (Source(clean_text(header.get("OBJECT", "")) or "unnamed", ra % 360, dec, equinox), np.zeros(groups.ifs))
-    }

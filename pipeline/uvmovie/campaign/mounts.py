@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvmovie.campaign.visibilities import Source, Station
-from uvops.geometry import MOUNTS, elevation_and_parallactic_angle, feed_rotation, hour_angle
+from uvops.geometry import MOUNTS, feed_rotation, hour_angle
 
 # The EHT's Nasmyth receivers, with their feeds' angles in degrees (EHT Collaboration 2021, Paper VII).
 # Files that ehtim or CASA wrote call every mount alt-az.
@@ -42,11 +42,5 @@ def feed_angles(
     """(M, 2) in radians."""
     positions = np.array([station.position_m for station in stations])[pairs]
     hours, dec = hour_angle(time_mjd, source.ra_deg)[:, None], np.radians(source.dec_deg)
-    # Older AIPS files count y westwards without saying so, which would put the source under the horizon.
-    some = slice(None, None, len(pairs) // 200 + 1)
-    up = [
-        np.mean(elevation_and_parallactic_angle(positions[some] * [1, s, 1], hours[some], dec)[0] > 0) for s in (1, -1)
-    ]
-    positions = positions * [1, -1 if up[1] > up[0] + 0.1 else 1, 1]
     mounts, offsets = np.array([[station.mount, station.feed_angle_deg] for station in stations]).T
     return feed_rotation(positions, mounts[pairs], hours, dec) + np.radians(offsets)[pairs]

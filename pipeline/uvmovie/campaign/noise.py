@@ -24,7 +24,8 @@ from uvmovie.campaign.timing import LONGEST_CADENCE_S, Timeline, cadence_s
 from uvmovie.campaign.visibilities import Visibilities, labels
 from uvmovie.units import SECONDS_PER_DAY
 
-Array, Index = NDArray[np.float64], NDArray[np.int64]
+Array = NDArray[np.float64]
+Index = NDArray[np.int64]
 FEWEST_DIFFERENCES, MOST_DIFFERENCES, HIGHEST_ORDER = 60, 40_000, 4
 # Above this signal-to-noise ratio, jitter of the gains would pass for the noise of a single baseline.
 STRONG = 10

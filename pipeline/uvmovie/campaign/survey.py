@@ -10,22 +10,24 @@ from uvmovie.errors import InputError
 
 Survey = dict[str, Any]
 SAME_SOURCE_DEG = 1 / 60
-WIDEST_FREQUENCY_RATIO = 1.25
 
 
 def survey_file(path: Path, wanted: Sequence[str], renames: Mapping[str, str]) -> Survey:
     # Imported here because a re-run finds its surveys cached.
-    from uvmovie.campaign.uvfits import open_uvfits, source_key
+    from uvmovie.campaign.sources import source_key
+    from uvmovie.campaign.uvfits import open_uvfits
 
     with open_uvfits(path, wanted, renames) as file:
-        spans = [(rows.time_mjd.min(), rows.time_mjd.max()) for rows in file.rows()]
+        spans = [(rows.time_mjd.min(), rows.time_mjd.max(), set(rows.setup.tolist())) for rows in file.rows()]
         if not spans:
             raise InputError(f"{path}: it has no cross-correlations of {file.source.name}. Leave it out.")
+        frequencies = file.frequencies[sorted(set().union(*(span[2] for span in spans)))]
         return {
             "source": asdict(file.source),
             "source_key": source_key(file.source.name),
             "stations": [station.name for station in file.stations],
-            "frequency_hz": float(file.frequencies.mean()),
+            "frequency_hz": float(frequencies.mean()),
+            "ifs_hz": frequencies.mean(2).ravel().tolist(),
             "start_mjd": float(min(span[0] for span in spans)),
             "end_mjd": float(max(span[1] for span in spans)),
         }
@@ -48,12 +50,18 @@ def check_one_campaign(surveys: Mapping[Path, Survey], named: bool) -> None:
                 f"{path}: its source is {b['name']}, but that of {first_path.name} is {a['name']}. Give files of one "
                 "source; if these are two names for it, list both under source in a manifest."
             )
-        low, high = sorted([first["frequency_hz"], survey["frequency_hz"]])
-        if high > WIDEST_FREQUENCY_RATIO * low:
-            raise InputError(
-                f"{path}: it is at {survey['frequency_hz'] / 1e9:.3g} GHz, but {first_path.name} is at "
-                f"{first['frequency_hz'] / 1e9:.3g} GHz, where the source looks different. Image them separately."
-            )
+    _refuse_several_bands(surveys)
+
+
+def _refuse_several_bands(surveys: Mapping[Path, Survey]) -> None:
+    tunings = sorted((hz, path) for path, survey in surveys.items() for hz in survey["ifs_hz"])
+    (low, low_path), (high, path) = tunings[0], tunings[-1]
+    if high > 1.25 * low:
+        other = "also" if path == low_path else f"{low_path.name} is"
+        raise InputError(
+            f"{path}: it is at {high / 1e9:.3g} GHz, but {other} at {low / 1e9:.3g} GHz, where the source looks "
+            "different. Image the bands separately."
+        )
 
 
 def group_epochs(surveys: Mapping[Path, Survey]) -> list[list[Path]]:

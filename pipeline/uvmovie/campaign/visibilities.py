@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,18 +10,15 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from uvmovie.campaign.bands import observing_bands
+from uvmovie.campaign.centres import Source, shift_to_centre
 from uvmovie.storage import atomic
+from uvmovie.units import LIGHT_M_PER_S
+
+__all__ = ["Source", "Station", "Visibilities", "concatenate", "group_sum", "labels", "load"]
 
 # Baselines this much shorter than the longest join telescopes of one site.
 INTRA_SITE = 2e-3
-
-
-@dataclass(frozen=True)
-class Source:
-    name: str
-    ra_deg: float
-    dec_deg: float
-    equinox: float = 2000.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,9 @@ class Visibilities:
     `correlations` and `weights` are (M, P), a column for each product: total intensity alone, or I, RL, LR
     and V in the sky's frame. A weight is 1 / sigma^2. Rows of one `band` and time share their
     gains, and `uv` is in wavelengths at the row's own frequency.
+
+    `uv_spread` (M, 3) is the weighted covariance (uu, uv, vv) of the samples that were averaged into each row.
+    `shift_rad` (M, 2) is how far east and north the row's phase centre was moved from that of its file.
     """
 
     source: Source
@@ -53,6 +53,13 @@ class Visibilities:
     weights: NDArray[np.float64]
     frame: NDArray[np.int64]
     epoch: NDArray[np.int64]
+    uv_spread: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 3)))
+    shift_rad: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 2)))
+
+    def __post_init__(self) -> None:
+        for name in ("uv_spread", "shift_rad"):
+            if not len(column := getattr(self, name)):
+                object.__setattr__(self, name, np.zeros((len(self), column.shape[1])))
 
     def __len__(self) -> int:
         return len(self.time_mjd)
@@ -71,7 +78,19 @@ class Visibilities:
 
     @property
     def intra_site(self) -> NDArray[np.bool_]:
-        return self.uv_distance < INTRA_SITE * self.uv_distance.max()
+        """Told from the stations' places. Where those are unknown, or at odds with u and v, u and v decide."""
+        places = np.array([station.position_m for station in self.stations], float)
+        apart = np.linalg.norm(places[:, None] - places, axis=2)
+        projected_m, length_m = self.uv_distance * LIGHT_M_PER_S / self.frequency_hz, apart[tuple(self.pairs.T)]
+        if np.median(projected_m / (length_m + 1)) > 1.1:
+            return projected_m < INTRA_SITE * projected_m.max()
+        return np.maximum(length_m, projected_m) < INTRA_SITE * max(apart.max(), projected_m.max())
+
+    @property
+    def observing_band(self) -> NDArray[np.int64]:
+        """Each row's observing band, numbered from the lowest frequency. All rows of a track are in one."""
+        track = self.track
+        return observing_bands(np.bincount(track, self.frequency_hz) / np.bincount(track))[track]
 
     def sees_a_point(self, fov_rad: float) -> NDArray[np.bool_]:
         """The intra-site rows to which the whole field is a point."""
@@ -102,6 +121,15 @@ class Visibilities:
         index = np.searchsorted([station.name for station in stations], self.names)
         return replace(self, stations=stations, pairs=index[self.pairs])
 
+    def centred_like(self, reference: "Visibilities") -> Self:
+        """The same rows about the phase centre of `reference`."""
+        if (self.source.ra_deg, self.source.dec_deg) == (reference.source.ra_deg, reference.source.dec_deg):
+            return self
+        ours, theirs = ((p.source, p.uv[~p.intra_site], p.vis[~p.intra_site]) for p in (self, reference))
+        shift = shift_to_centre(*ours, *theirs)
+        turned = self.correlations * np.exp(-2j * np.pi * self.uv @ shift)[:, None]
+        return replace(self, source=reference.source, correlations=turned, shift_rad=self.shift_rad + shift)
+
     def save(self, path: Path, notes: Any = None) -> None:
         header = {"source": asdict(self.source), "stations": [asdict(s) for s in self.stations]}
         with atomic(path) as scratch, h5py.File(scratch, "w") as file:
@@ -110,7 +138,7 @@ class Visibilities:
                 file[name] = getattr(self, name)
 
 
-_COLUMNS = [field.name for field in fields(Visibilities)][2:]
+_COLUMNS = [column.name for column in fields(Visibilities)][2:]
 
 
 def load(path: Path) -> tuple[Visibilities, Any]:
@@ -123,7 +151,9 @@ def load(path: Path) -> tuple[Visibilities, Any]:
 
 
 def concatenate(parts: Sequence[Visibilities], stations: Sequence[Station] = ()) -> Visibilities:
-    """Join rows, matching stations by name. Unless `stations` are given, only those with data are kept."""
+    """Join rows about the first part's phase centre, matching stations by name. Unless `stations` are given, only
+    those with data are kept."""
+    parts = [part.centred_like(parts[0]) for part in parts]
     used = {part.stations[k].name: part.stations[k] for part in parts for k in np.unique(part.pairs)}
     parts = [part.on_stations(stations or [used[name] for name in sorted(used)]) for part in parts]
     columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}

@@ -14,6 +14,8 @@ from uvmovie import __version__
 from uvmovie.analysis.beam import fitted_beam
 from uvmovie.analysis.spread import Spread
 from uvmovie.campaign.assemble import Choice
+from uvmovie.campaign.calibrated import Leakage
+from uvmovie.campaign.mounts import candidate_mounts
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.verdict import VARIABLE_SIGMA, Evidence, judge
 from uvmovie.inference.ensemble import Ensemble, Frames
@@ -45,12 +47,14 @@ def combine(plan: Plan, report: Report) -> None:
         problem = replace(problem, vis=data.vis)
     calibration = pooled_calibration(problem, kept_paths, kept)
     observed, provenance = Observed(data, problem, calibration, movie), _provenance(plan, kept[0])
-    calibrated = observed.calibrated
+    feeds = None
     polarisation: dict[str, Any] | None = None
     if problem.cross is not None:
         crossed = ObservedPolarisation(data, problem, calibration, stokes, kept)
         drawn = np.concatenate([read(paths[k], "feed_terms")[1:] for group in ensemble.groups for k in group])
-        leakage, calibrated = crossed.write_leakage(plan.at("leakage.csv"), drawn), crossed.without_leakage(calibrated)
+        leakage = crossed.write_leakage(plan.at("leakage.csv"), drawn)
+        mounted = candidate_mounts(data.stations, plan.manifest.mounts)[kept[0]["mounts"]]
+        feeds = Leakage(crossed._instrument.by_track, mounted)
         polarisation = {"chi2": crossed.chi2(), "mounts": kept[0]["mounts"], "leakage": leakage}
         polarisation["stray_noise"] = crossed.stray.tolist()
     where = data.source, grid, data.frame_mjd, float(data.frequency_hz.mean()), fitted_beam(data.uv)
@@ -97,7 +101,7 @@ def combine(plan: Plan, report: Report) -> None:
             + [asdict(choice) for choice in _learned(plan, data, problem, calibration, movie)],
         }
         file["checks"] = json.dumps(checks)
-        write_selfcal(plan.at("selfcal"), None if problem.calibrated and not polarisation else calibrated)
+        write_selfcal(plan, observed, feeds)
     write_json(plan.at("fit.json"), checks)
 
 

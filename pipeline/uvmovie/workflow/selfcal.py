@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from uvmovie.campaign.calibrated import Leakage, write_calibrated
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.statistics import Comparison
 from uvmovie.inference.problem import Calibration, Problem
 from uvmovie.storage import write_csv
-from uvmovie.units import to_datetime
+from uvmovie.workflow.plan import Plan
 from uvops.fourier import FourierOperator
 from uvops.grid import Grid
 
@@ -89,14 +90,10 @@ def write_gains(path: Path, observed: Observed) -> dict[str, Any]:
     }
 
 
-def write_selfcal(folder: Path, calibrated: Visibilities | None) -> None:
-    """One file for each epoch and band; none for data that came calibrated."""
-    names = []
-    if calibrated is not None:
-        from uvmovie.campaign.export import write_uvfits
-
-        track = calibrated.track
-        for number in range(track.max() + 1):
-            part = calibrated.select(track == number)
-            names.append(f"{to_datetime(part.time_mjd.min()):%Y%m%dT%H%M}_band{part.band[0]}.uvfits")
-            write_uvfits(folder / names[-1], part, "Averaged and self-calibrated by uvmovie")
+def write_selfcal(plan: Plan, observed: Observed, leakage: Leakage | None) -> None:
+    """The input files with the gains and any leakage removed; none where there is neither."""
+    solved = observed.gains
+    if solved is not None or leakage is not None:
+        gains = None if solved is None else torch.polar(solved.log_amplitude.exp(), solved.phase).numpy()
+        epochs = [[Path(path) for path, _ in epoch] for epoch in plan.epochs]
+        write_calibrated(plan.at("selfcal"), epochs, plan.manifest, observed.data, gains, leakage)
