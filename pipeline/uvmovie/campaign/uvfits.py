@@ -233,7 +233,8 @@ class UvFile:
         sizes = np.abs(values)
         good = (weights > 0) & np.isfinite(weights) & np.isfinite(sizes) & (sizes > 0)
         self._flags.apply(rows, good)
-        some = slice(None, None, len(good) // 500 + 1)
+        # A regular step through the rows could meet one baseline only.
+        some = np.random.default_rng(0).permutation(len(good))[: max(100, 20_000 // good[0].size)]
         if (seen := good[some]).any():
             usual_size, usual_weight = (np.quantile(a[some][seen], 0.99, method="lower") for a in (sizes, weights))
             if np.median(sizes[some][seen]) > HIGHEST_AMPLITUDE:
