@@ -13,6 +13,11 @@ def student(freedom: int) -> float:
     return float(stdtrit(freedom, 0.975))
 
 
+def spread(draws: Any, sigma: Any) -> Any:
+    """Half a 95% interval, from how a number differs in the posterior samples (K, ...) and from another error."""
+    return np.hypot(student(len(draws)) * np.sqrt((draws**2).mean(0)) if len(draws) else 0, 2 * sigma)
+
+
 class Interval(NamedTuple):
     """Numbers or arrays. A part that is not known is NaN: a limit has no value, and a bare value no bounds."""
 

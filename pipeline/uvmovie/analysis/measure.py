@@ -7,22 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from uvmovie.analysis import paths, polarised
+from uvmovie.analysis import paths, polarised, spectra
 from uvmovie.analysis import ring as rings
+from uvmovie.analysis.components import decompose
+from uvmovie.analysis.intervals import Interval, flat, spread, student
+from uvmovie.analysis.kinematics import Kinematics
 from uvmovie.analysis.movie import Movie
-from uvmovie.analysis.sampling import Array, blur, low_pass
-from uvmovie.units import ANGLE
+from uvmovie.analysis.quantities import DAYS_PER_YEAR, MAS, UAS
+from uvmovie.analysis.ridge import measure_ridge, opening_angle
+from uvmovie.analysis.sampling import Array, blur, low_pass, restore
 
-UAS, MAS, DAYS_PER_YEAR = ANGLE["uas"], ANGLE["mas"], 365.25
+MAS_PER_YEAR = DAYS_PER_YEAR / MAS
 Corners = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """`corners` are (east, north) offsets in radians of a path to use in place of the ring or ridge."""
+    """Offsets are (east, north) in radians: `corners` of a path to use in place of the ring or ridge, and a place
+    `core_rad` near the core."""
 
     result: Movie
     corners: Corners | None = None
+    core_rad: tuple[float, float] | None = None
+    redshift: float | None = None
 
     @cached_property
     def frames(self) -> Array:
@@ -36,9 +43,41 @@ class Measurements:
     def track(self) -> paths.Track | None:
         if self.corners is not None:
             return paths.Track.through(np.array([north + 1j * east for east, north in self.corners]), self.result.grid)
-        return (
-            None if self.ring else paths.find_ridge(self.frames.mean(0), self.result.grid, self.result.resolution_rad)
-        )
+        if self.ring is not None:
+            return None
+        core = complex(self.kinematics.decomposition.core_rad.mean()) if self.kinematics else 0j
+        return paths.find_ridge(self.frames.mean(0), self.result.grid, self.result.resolution_rad, core)
+
+    @cached_property
+    def kinematics(self) -> Kinematics | None:
+        """A ring is not cut into components, unless the user has pointed to a core or a path."""
+        if self.ring is not None and self.corners is None and self.core_rad is None:
+            return None
+        movie, core = self.result, None if self.core_rad is None else complex(*self.core_rad[::-1])
+        found = decompose(movie, self.frames, core)
+        return found and Kinematics(found, movie.times_mjd, movie.frequency_hz, movie.resolution_rad, self.redshift)
+
+    @cached_property
+    def ridge(self) -> list[dict[str, Any]]:
+        movie, beam = self.result, self.result.round_beam
+        if self.track is None or self.kinematics is None:
+            return []
+        means = [self.frames.mean(0), *(movie.read("samples", k).mean(0) for k in range(movie.sample_count))]
+        stack, *drawn = (restore(mean, movie.grid, beam) for mean in means)
+        rows = measure_ridge(self.track, stack, drawn, movie.grid, beam.mean_rad, float(np.median(movie.noise_jy)))
+        if scale := self.kinematics.parsec_per_mas:
+            rows = [
+                row | {"distance_pc": row["distance_mas"] * scale, "width_pc": row["width_mas"].times(scale)}
+                for row in rows
+            ]
+        return rows
+
+    @cached_property
+    def core_shift(self) -> list[dict[str, Any]]:
+        if self.track is None or self.kinematics is None:
+            return []
+        inner = np.interp(2 * self.result.resolution_rad, self.track.distance_rad, self.track.places)
+        return spectra.core_shift(self.result, np.exp(1j * np.angle(inner - self.track.places[0])))
 
     def spacetime(self, frames: Array) -> tuple[Array, Array]:
         """Positions (degrees east of north round a ring, or radians along a path), and brightness (T, positions)."""
@@ -47,10 +86,11 @@ class Measurements:
         assert self.ring is not None
         return np.degrees(rings.ANGLES), rings.unwrap(self.ring, frames, self.result.grid)
 
-    def _trusted_profiles(self, frames: Array) -> tuple[Array, Array]:
-        """In a wide field, bumps finer than the beam would pass for knots."""
+    def _changing_profiles(self, frames: Array) -> tuple[Array, float]:
+        """Brightness along the path over its mean in time, and the step. Detail finer than the beam is left out."""
         result = self.result
-        return self.spacetime(blur(frames, result.grid, result.beam) if result.is_wide else frames)
+        distance, profiles = self.spacetime(blur(frames, result.grid, result.beam) if result.is_wide else frames)
+        return profiles / (profiles.mean(0) + 0.01 * profiles.max() + 1e-30), distance[1]
 
     def _numbers(self, frames: Array, sample: int | None = None) -> dict[str, Any]:
         grid, times = self.result.grid, self.result.times_mjd
@@ -70,18 +110,14 @@ class Measurements:
         numbers |= {f"mean_{name}": values.mean() for name, values in numbers.items()}
         if speed is not None:
             numbers["rotation_deg_per_day"] = speed
-        if self.track is not None:
-            distance, profiles = self._trusted_profiles(frames)
-            relative = profiles / (profiles.mean(0) + 0.01 * profiles.max())
-            speed = paths.pattern_speed(relative, times, distance[1], periodic=False)
-            numbers |= {} if speed is None else {"speed_mas_per_year": speed / MAS * DAYS_PER_YEAR}
+        if self.track is not None and len(times) > 2:
+            profiles, step = self._changing_profiles(frames)
+            numbers["speed_mas_per_year"] = (paths.pattern_speed(profiles, times, step, False) or 0) * MAS_PER_YEAR
         return numbers
 
     @cached_property
     def numbers(self) -> dict[str, dict[str, Any]]:
         """name -> value, and with samples also low and high. Names that start with mean_ are over all frames."""
-        from scipy.special import stdtrit
-
         count = self.result.sample_count
         drawn = [self._numbers(self.result.read("samples", k), k) for k in range(count)]
         if count:
@@ -97,17 +133,26 @@ class Measurements:
                 value = np.angle(value, deg=True) % 360 / fold
             entries[name] = {"value": value}
             if count:
-                half = np.hypot(stdtrit(count, 0.975) * np.sqrt((errors[:-1] ** 2).mean(0)), errors[-1])
+                half = np.hypot(spread(errors[:-1], 0), errors[-1])
                 entries[name] |= {"low": value - half, "high": value + half}
-        return entries
+        return entries | self._pattern_speed(entries.get("speed_mas_per_year")) | self._rotation()
 
-    @cached_property
-    def knots(self) -> list[paths.Knot]:
-        if "speed_mas_per_year" not in self.numbers:
-            return []
-        distance, profiles = self._trusted_profiles(self.frames)
-        speed = self.numbers["speed_mas_per_year"]["value"] * MAS / DAYS_PER_YEAR
-        return paths.follow_knots(profiles, self.result.times_mjd, distance, self.result.resolution_rad, speed)
+    def _pattern_speed(self, entry: dict[str, Any] | None) -> dict[str, Any]:
+        """Its interval also spans what one epoch more or less would do to it, which three epochs cannot tell."""
+        if entry is None:
+            return {}
+        if len(self.result) < 4:
+            return {"speed_mas_per_year": {"value": entry["value"]}}
+        profiles, step = self._changing_profiles(self.frames)
+        error, groups = paths.jackknife_speed(profiles, self.result.times_mjd, step)
+        half = np.hypot(entry.get("high", entry["value"]) - entry["value"], student(groups - 1) * error * MAS_PER_YEAR)
+        return {"speed_mas_per_year": Interval.about(entry["value"], half)._asdict()}
+
+    def _rotation(self) -> dict[str, Any]:
+        """A rate that was fitted to the data takes the place of the one that is read off the frames."""
+        flow = self.result.checks.get("flow") if "checks" in self.result else None
+        fitted = (flow or {}).get("rotation_deg_per_day")
+        return {"rotation_deg_per_day": {k: v for k, v in fitted.items() if v is not None}} if fitted else {}
 
     def columns(self, *names: str) -> dict[str, Any]:
         """A table with a row for each frame; empty if these were not measured."""
@@ -124,18 +169,20 @@ class Measurements:
         return self.columns(*(name for name in polarised.COLUMNS if name in self.numbers))
 
     def summary(self) -> dict[str, Any]:
-        ring, scale = self.ring, DAYS_PER_YEAR / MAS
-        knots = [
-            {
-                "first_mjd": knot.times[0],
-                "last_mjd": knot.times[-1],
-                "mean_distance_mas": knot.distances_rad.mean() / MAS,
-            }
-            | dict(zip(("speed_mas_per_year", "standard_error"), np.multiply(knot.line(), scale), strict=True))
-            for knot in self.knots
-        ]
+        ring, kinematics, opening = self.ring, self.kinematics, opening_angle(self.ridge)
+        motions = [flat(row) for row in kinematics.motions] if kinematics else []
         centre = None if ring is None else {"east_uas": ring.centre.imag / UAS, "north_uas": ring.centre.real / UAS}
-        return {"mjd": self.result.times_mjd, "ring_centre": centre, **self.numbers, "knots": knots}
+        core = kinematics.decomposition.core_rad.mean() / MAS if kinematics else None
+        return {
+            "mjd": self.result.times_mjd,
+            "ring_centre": centre,
+            **self.numbers,
+            "core": None if core is None else {"east_mas": core.imag, "north_mas": core.real},
+            "knots": [row | {"mean_distance_mas": row["distance_mas"]} for row in motions if row["kind"] == "knot"],
+            "kinematics": motions,
+            "opening_angle_deg": opening and opening._asdict(),
+            "core_shift": [flat(row) for row in self.core_shift],
+        }
 
 
 RING_COLUMNS = ("diameter_uas", "width_uas", "angle_deg", "flux_jy")

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import h5py
 import numpy as np
 
 from uvmovie.analysis.beam import Beam
-from uvmovie.analysis.sampling import Array
+from uvmovie.analysis.sampling import Array, restore
 from uvmovie.errors import InputError
 from uvops.grid import Grid
 
 FORMAT_VERSION = 1
+# The noise as a share of the peak: what is assumed with no residual image, and the least that is trusted with one.
+ASSUMED_NOISE, LEAST_NOISE = 1e-3, 2e-4
 
 
 class Dataset:
@@ -64,7 +66,8 @@ class Movie:
             with h5py.File(self.path) as file:
                 header = {key: np.bytes_(value).decode() for key, value in file["header"].attrs.items()}
                 self._attributes, self._names = dict(file.attrs), set(file)
-                self.times_mjd: Array = float(header["mjd"]) + file["times"][()] / 24
+                self._day = float(header["mjd"])
+                self.times_mjd = self.mjd_of_hours(file["times"][()])
                 _, rows, columns = file["I"].shape
                 self.grid = Grid(max(rows, columns), max(rows, columns) * float(header["psize"]))
                 self._padded_to = None if rows == columns else self.grid.pixels
@@ -85,6 +88,9 @@ class Movie:
         self.equinox = float(self._attributes.get("equinox", 2000))
         self.beam = Beam(*map(float, self._attributes.get("beam", [10 * self.grid.pixel_rad] * 2 + [0])))
         self.resolution_rad = self.beam.mean_rad
+
+    def mjd_of_hours(self, hours: Array) -> Array:
+        return self._day + hours / 24
 
     @property
     def is_wide(self) -> bool:
@@ -144,3 +150,36 @@ class Movie:
         # The error along the direction of motion.
         east_std, north_std = self.read("velocity_std", part).astype(float)
         return flow * (np.abs(flow.astype(complex)) ** 2 > 2 * np.hypot(east * east_std, north * north_std))
+
+    @cached_property
+    def noise_jy(self) -> Array:
+        """(T,): the brightness in Jy per beam that counts as one sigma when features are judged."""
+        peak = float(restore(self.read("I").mean(0), self.grid, self.beam).max())
+        measured = self.residual_rms_jy
+        return np.full(len(self), ASSUMED_NOISE * peak) if measured is None else measured.clip(LEAST_NOISE * peak)
+
+    @cached_property
+    def round_beam(self) -> Beam:
+        """The round beam with the frames' usual area, for maps of all epochs together."""
+        return Beam.circular(float(np.median([beam.mean_rad for beam in self.beams])))
+
+    def restored_frame(self, index: int, stokes: str = "I") -> Array:
+        """In Jy per beam: the frame convolved with its own beam, plus its residual image if the file has one."""
+        frame = restore(self.read(stokes, index), self.grid, self.beams[index])
+        return frame + self.read("residual", index) if stokes == "I" and "residual" in self else frame
+
+    @cached_property
+    def stack(self) -> tuple[Array, float | None]:
+        """The mean of all frames restored with `round_beam`, and the rms of the mean residual that it includes."""
+        image = restore(self.read("I").mean(0), self.grid, self.round_beam)
+        if "residual" not in self:
+            return image, None
+        residual = self.read("residual").mean(0)
+        return image + residual, float(np.sqrt(np.mean(residual.astype(float) ** 2)))
+
+    @property
+    def bands(self) -> list[Self]:
+        """Each band's own movie, from the lowest frequency up; empty for a run of one band."""
+        listed = self.checks.get("bands") or [] if "checks" in self else []
+        paths = [self.path.parent / "bands" / Path(band["file"]).name for band in listed]
+        return sorted((type(self)(path) for path in paths if path.is_file()), key=lambda band: band.frequency_hz)

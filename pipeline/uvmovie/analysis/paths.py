@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uvmovie.analysis.beam import Beam
-from uvmovie.analysis.sampling import Array, blur, place_of, sample
+from uvmovie.analysis.sampling import Array, blur, sample
 from uvops.grid import Grid
 
-FAINTEST, PATTERN_FRAMES = 1e-3, 5
+FAINTEST, PATTERN_FRAMES, JACKKNIFE_GROUPS = 1e-3, 5, 8
 
 
 @dataclass(frozen=True)
@@ -31,28 +31,34 @@ class Track:
     def distance_rad(self) -> Array:
         return np.r_[0, np.cumsum(np.abs(np.diff(self.places)))]
 
+    def distance_of(self, places: Array) -> Array:
+        """How far along the track each place lies."""
+        return self.distance_rad[np.abs(places[:, None] - self.places).argmin(1)]
+
     def profiles(self, frames: Array, grid: Grid) -> Array:
         """(T, places): the brightest point across the strip."""
         across = 1j * np.exp(1j * np.angle(np.gradient(self.places))) * self.half_width_rad
         return sample(frames, grid, self.places[:, None] + np.outer(across, np.linspace(-1, 1, 15))).max(-1)
 
 
-def find_ridge(image: Array, grid: Grid, resolution_rad: float) -> Track:
-    """From the brightest point outwards, along the direction in which most light lies at each distance."""
+def find_ridge(image: Array, grid: Grid, resolution_rad: float, core: complex) -> Track:
+    """From the core outwards, along the direction in which most light lies at each distance, and across short gaps."""
     smooth = blur(image, grid, Beam(0.7 * resolution_rad, 0.7 * resolution_rad, 0)).clip(0)
-    core = place_of(grid, *np.unravel_index(smooth.argmax(), smooth.shape))
     radii = np.arange(1, 0.9 * grid.fov_rad / resolution_rad, 0.25) * resolution_rad
     turns = np.exp(1j * np.linspace(0, 2 * np.pi, 180, endpoint=False))
     arcs = sample(smooth, grid, core + np.outer(radii, turns))
     heading = turns[(radii @ (arcs - np.median(arcs, 1, keepdims=True))).argmax()]
     headings: list[complex] = []
+    lit = 3
     for arc in arcs:
         ahead = arc * ((turns / heading).real > 0.8)
-        if len(headings) > 2 and ahead.max() < FAINTEST * smooth.max():
+        if len(headings) < lit or ahead.max() > FAINTEST * smooth.max():
+            heading = np.exp(1j * np.angle(heading + 0.5 * (ahead**2 @ turns) / ((ahead**2).sum() + 1e-60)))
+            lit = max(lit, len(headings) + 1)
+        elif len(headings) > 1.5 * lit:
             break
-        heading = np.exp(1j * np.angle(heading + 0.5 * (ahead**2 @ turns) / ((ahead**2).sum() + 1e-60)))
         headings.append(heading)
-    even = np.convolve(np.pad(headings or [heading], 6, "edge"), np.hanning(13), "valid")
+    even = np.convolve(np.pad(headings[:lit] or [heading], 6, "edge"), np.hanning(13), "valid")
     corners = np.r_[core, core + np.resize(np.r_[radii, resolution_rad], len(even)) * even / np.abs(even)]
     return Track.through(corners, grid, 0.3 * resolution_rad, 0.25)
 
@@ -80,39 +86,8 @@ def pattern_speed(profiles: Array, times: Array, step: float, periodic: bool) ->
     return float(best * step / usual)
 
 
-@dataclass(frozen=True)
-class Knot:
-    """A bright spot followed through several frames: distance = at_rad + speed (t - mean t)."""
-
-    times: Array
-    distances_rad: Array
-
-    def line(self) -> tuple[float, float]:
-        """The speed, and its standard error from the scatter about the line."""
-        elapsed = self.times - self.times.mean()
-        speed = float(elapsed @ self.distances_rad / (elapsed @ elapsed))
-        left = self.distances_rad - self.distances_rad.mean() - speed * elapsed
-        return speed, float(np.sqrt(left @ left / max(len(left) - 2, 1) / (elapsed @ elapsed)))
-
-
-def follow_knots(profiles: Array, times: Array, distance_rad: Array, resolution_rad: float, speed: float) -> list[Knot]:
-    """Link the peaks of successive profiles, each to where its own speed so far would take it."""
-    from scipy.signal import find_peaks
-
-    logs, chains = np.log(profiles.clip(FAINTEST * profiles.max())), []
-    active: list[list[tuple[float, float]]] = []
-    for time, log in zip(times, logs, strict=True):
-        peaks = [float(d) for d in distance_rad[find_peaks(log, prominence=0.1)[0]] if d > resolution_rad]
-        continued = []
-        for chain in sorted(active, key=len, reverse=True):
-            own = Knot(*np.array(chain).T).line()[0] if len(chain) > 2 else speed
-            move = own * (time - chain[-1][0])
-            nearest = min(peaks, key=lambda d, to=chain[-1][1] + move: abs(d - to), default=np.inf)  # type: ignore[misc]
-            if abs(nearest - chain[-1][1] - move) < 0.4 * (resolution_rad + abs(move)):
-                peaks.remove(nearest)
-                chain.append((time, nearest))
-                continued.append(chain)
-        fresh = [[(time, d)] for d in peaks]
-        chains += fresh
-        active = continued + fresh
-    return [Knot(*np.array(chain).T) for chain in chains if len(chain) >= 4]
+def jackknife_speed(profiles: Array, times: Array, step: float) -> tuple[float, int]:
+    """The standard error of a pattern speed from leaving out each epoch or group in turn, and their number."""
+    groups = np.array_split(np.arange(len(times)), min(len(times), JACKKNIFE_GROUPS))
+    speeds = [pattern_speed(np.delete(profiles, out, 0), np.delete(times, out), step, False) for out in groups]
+    return float(np.sqrt(len(groups) - 1) * np.array(speeds).std()), len(groups)

@@ -159,10 +159,11 @@ def _draw_spacetime(measurements: Measurements, ax: Axes, layer: Layer, position
         ax.set(ylabel=f"distance along the path ({unit})")
     bounds = np.r_[positions, positions[-1] + positions[1]] - positions[1] / 2
     ax.pcolormesh(np.maximum.accumulate(edges), bounds, columns.T, cmap=layer.cmap, norm=layer.norm, rasterized=True)
-    for knot in measurements.knots:
-        ax.plot(
-            np.interp(knot.times, result.times_mjd, times), knot.distances_rad / size, ".-", color=GUIDE, lw=0.8, ms=3
-        )
+    track, kinematics = measurements.track, measurements.kinematics
+    if track is not None and kinematics is not None:
+        for knot in (followed.component for followed in kinematics.followed if followed.kind == "knot"):
+            distances = track.distance_of(knot.places_rad + kinematics.decomposition.core_rad[knot.epochs])
+            ax.plot(times[knot.epochs], distances / size, ".-", color=GUIDE, lw=0.8, ms=3)
     ax.set(xlabel=time_label, facecolor="0.85")
     ax.ticklabel_format(axis="x", useOffset=False)
 

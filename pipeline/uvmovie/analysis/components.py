@@ -1,0 +1,228 @@
+"""Gaussian components in each epoch, with one identity across the epochs.
+
+Knots are looked for in what changes, so that a smooth jet cannot pass for them. What they leave is fitted with
+Gaussians that all epochs share, each free to move and change. Whatever all frames then have in common is taken
+out of the fit, since a knot that crosses a steady jet would otherwise be pulled towards its bright end.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uvmovie.analysis import tracking
+from uvmovie.analysis.gaussians import FWHM_PER_SIGMA, LOWEST, PRICE, Frame, Patch
+from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.sampling import Array, sample
+from uvmovie.analysis.together import Together, present
+
+# A knot travels this much of its own width, and strays from a straight line by no more than this share of its way.
+LEAST_TRAVEL, MOST_STRAYING = 0.8, 0.12
+# Upstream of the brightest point, a component of this share of its brightness is the core.
+FAINTEST_CORE = 0.1
+FINEST_BEAMS, BLENDED_BEAMS, SETTLED_BEAMS, TURNS = 0.2, 0.5, 0.002, 12
+
+
+@dataclass(frozen=True)
+class Component:
+    """One feature in the frames `epochs`. Places are north + i east from that epoch's core, in radians.
+
+    `draws` (K, n, 4) holds how flux, north, east and FWHM squared differ in each posterior sample.
+    `misfit` (n, 4) holds their one-sigma errors from the noise and from the feature not being a Gaussian.
+    """
+
+    epochs: Array
+    flux_jy: Array
+    places_rad: Array
+    fwhm_rad: Array
+    finest_rad: Array
+    draws: Array
+    misfit: Array
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """The core comes first. `core_rad` (T,) is its place in each frame, `core_draws` (K, T) how that differs in each
+    posterior sample, and `core_misfit` (T,) its one-sigma error."""
+
+    components: list[Component]
+    core_rad: Array
+    core_draws: Array
+    core_misfit: Array
+
+
+def _flow(movie: Movie, patch: Patch, gaussians: Array, epoch: int) -> Array:
+    """The velocity at each Gaussian in beams a day, where it is over two sigma."""
+    field = movie.velocity(epoch, significant=True)
+    if field is None:
+        return np.full(len(gaussians), np.nan + 0j)
+    velocities = patch.own_axes(sample(field, movie.grid, patch.places_rad(gaussians)))
+    return np.where(velocities == 0, np.nan, velocities)
+
+
+def _places(gaussians: Array) -> Array:
+    return gaussians[..., 1] + 1j * gaussians[..., 2]
+
+
+def _find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
+    """(knots, T, 4), from what each frame has beyond the faintest that each point gets."""
+    patch, times = mean.patch, movie.times_mjd
+    if len(times) < tracking.FEWEST_EPOCHS:
+        return np.zeros((0, len(times), 4))
+    steady = np.quantile([frame.brightness for frame in frames], 0.1, axis=0).astype(np.float32)
+    standing, found = mean.grow(steady), [frame.grow(frame.brightness - steady) for frame in frames]
+    features = []
+    for epoch, own in enumerate(found):
+        near = np.abs(_places(own)[:, None] - _places(standing)) < BLENDED_BEAMS
+        doubtful = (near & (patch.peaks(standing) > patch.peaks(own)[:, None])).any(1)
+        flow = _flow(movie, patch, own, epoch)
+        features.append(tracking.Features(_places(own), own[:, 0], patch.widths(own), flow, doubtful))
+    knots = []
+    for track in tracking.follow(features, times):
+        seen, gaussians = times[[epoch for epoch, _ in track]], np.array([found[epoch][k] for epoch, k in track])
+        middle, velocity = tracking.line(seen, _places(gaussians))
+        travel = abs(velocity) * np.ptp(seen)
+        straying = np.sqrt(np.mean(np.abs(_places(gaussians) - middle - velocity * (seen - seen.mean())) ** 2))
+        if travel > LEAST_TRAVEL * np.median(patch.widths(gaussians)) and straying < MOST_STRAYING * travel:
+            knots.append(np.transpose([np.interp(times, seen, part, np.nan, np.nan) for part in gaussians.T]))
+    return np.reshape(knots, (-1, len(times), 4))
+
+
+def _from_the_core(knot: Array, core: complex, times: Array) -> Array:
+    """A knot that was first seen near the core is put there in the epochs before, or it would drag the core along."""
+    seen = np.nonzero(present(knot))[0][: tracking.MEMORY]
+    middle, velocity = tracking.line(times[seen], _places(knot[seen]))
+    places = middle + velocity * (times - times[seen].mean())
+    ahead = ((places - core) * np.conj(velocity)).real / abs(velocity)
+    emerging = (times < times[seen[0]]) & (ahead > FINEST_BEAMS) & (np.abs(places - core) < 1.5)
+    if not emerging[seen[0] - 1]:
+        return knot
+    knot = np.where(emerging[:, None], knot[seen[0]], knot)
+    knot[emerging, 1:3] = np.c_[places.real, places.imag][emerging]
+    return knot
+
+
+def _smoothed(knot: Array, times: Array) -> Array:
+    """Each number of a knot (T, 4) as a straight line through the nearest epochs would have it."""
+    seen, smooth = present(knot), knot.copy()
+    elapsed = times[seen] - times[seen, None]
+    weights = np.exp(-0.5 * ((np.arange(seen.sum()) - np.arange(seen.sum())[:, None]) / 2.5) ** 2)
+    first, second = ((weights * elapsed**power).sum(1, keepdims=True) for power in (1, 2))
+    weights *= second - first * elapsed
+    smooth[seen] = np.maximum(weights / weights.sum(1, keepdims=True) @ knot[seen], LOWEST)
+    return smooth
+
+
+def _precision(patch: Patch, gaussians: Array, noise_jy: float) -> Array:
+    """Far weaker than the data, but enough to keep two components apart while one passes through the other."""
+    widths = patch.widths(gaussians)
+    return np.stack([0.3 * gaussians[..., 0] + noise_jy, 0.15 * widths, 0.15 * widths, widths**2 / 15], -1) ** -2.0
+
+
+def _standing(mean: Frame, knots: Array) -> Array:
+    moving = np.mean([mean.patch.draw(own[present(own)]) for own in knots.swapaxes(0, 1)], 0)
+    return mean.grow(mean.brightness - moving)
+
+
+def _upstream(patch: Patch, standing: Array, knots: Array, mean: Frame, times: Array) -> int:
+    """Which standing Gaussian is the core. A jet runs the way that its knots move, and towards its faint emission."""
+    places, peaks = _places(standing), patch.peaks(standing)
+    points, light = patch.points[0] + 1j * patch.points[1], mean.brightness.clip(0)
+    faint = patch.shares * np.log1p((light / (10 * mean.noise_jy)) ** 2)
+    downstream = np.average(points, weights=faint) - np.average(points, weights=patch.shares * light**2)
+    for knot in knots:
+        seen = present(knot)
+        downstream += tracking.line(times[seen], _places(knot[seen]))[1] * np.ptp(times[seen])
+    # Brightness and not flux, so that broad emission behind the core does not take its place.
+    brightness = standing[:, 0] / (standing[:, 3] + (2 * FINEST_BEAMS / FWHM_PER_SIGMA) ** 2)
+    eligible = (peaks >= FAINTEST_CORE * peaks.max()) & (brightness >= FAINTEST_CORE * brightness.max())
+    return int(np.where(eligible, (places * np.conj(downstream)).real, np.inf).argmin()) if eligible.any() else 0
+
+
+def decompose(movie: Movie, images: Array, core_rad: complex | None = None) -> Decomposition | None:
+    """The core is the standing component nearest to `core_rad`, or else the upstream end. None for an empty sky."""
+    noise = movie.noise_jy
+    usual = float(np.median(noise))
+    if not usual > 0:
+        return None
+    patch = Patch(movie.grid, movie.beam, images.max(0), usual)
+    seen = patch.see(images)
+    frames = [Frame(patch, brightness, float(sigma)) for brightness, sigma in zip(seen, noise, strict=True)]
+    mean, times = Frame(patch, seen.mean(0), usual), movie.times_mjd
+    knots = _find_knots(movie, frames, mean)
+    # What stands is found from the knots and the knots from what stands, so both are found again a few times.
+    for turn in range(TURNS if len(knots) else 1):
+        standing = _standing(mean, knots)
+        if not len(standing):
+            return None
+        if core_rad is None:
+            core = _upstream(patch, standing, knots, mean, times)
+        else:
+            core = int(np.abs(patch.places_rad(standing) - core_rad).argmin())
+        standing = np.roll(standing, -core, 0)
+        expected = [
+            _smoothed(own if turn else _from_the_core(own, _places(standing[0]), times), times) for own in knots
+        ]
+        start = np.array([*np.repeat(standing[:, None], len(movie), 1), *expected])
+        precision = _precision(patch, start, usual)
+        fitted, shared = Together(frames, start, precision).fit(start, 8)
+        knots, earlier = fitted[len(standing) :], knots
+        if turn and np.nanmax(np.abs(_places(knots) - _places(earlier))) < SETTLED_BEAMS:
+            break
+    return _measured(movie, frames, *_with_passing(frames, fitted, precision, shared))
+
+
+def _with_passing(frames: Sequence[Frame], fitted: Array, precision: Array, shared: Array) -> tuple[Array, Array]:
+    """Add the features that one epoch has and that could not be followed."""
+    patch, passing = frames[0].patch, []
+    for epoch, frame in enumerate(frames):
+        own = fitted[present(fitted[:, epoch]), epoch]
+        for gaussian in frame.grow(frame.brightness - shared - patch.draw(own), 2 * PRICE):
+            passing.append(np.full(fitted.shape[1:], np.nan))
+            passing[-1][epoch] = gaussian
+    more = np.reshape(passing, (-1, *fitted.shape[1:]))
+    return np.concatenate([fitted, more]), np.concatenate([precision, _precision(patch, more, frames[0].noise_jy)])
+
+
+def _measured(movie: Movie, frames: Sequence[Frame], fitted: Array, precision: Array) -> Decomposition:
+    """Errors by linearising each epoch's fit, places from the core, and nothing that is under three sigma."""
+    patch = frames[0].patch
+    draws, misfit = np.zeros((movie.sample_count, *fitted.shape)), np.zeros(fitted.shape)
+    finest, detected = np.zeros(fitted.shape[:2]), np.zeros(fitted.shape[:2], bool)
+    core_draws, core_misfit = np.zeros((len(draws), len(frames)), complex), np.zeros(len(frames))
+    for epoch, frame in enumerate(frames):
+        own = present(fitted[:, epoch])
+        gaussians = fitted[own, epoch]
+        response = frame.response(gaussians, precision[own, epoch])
+        places = patch.places_rad(response.swapaxes(1, 2))
+        core, places = places[0], places - places[0]
+        sizes = response[:, 3] * (FWHM_PER_SIGMA * patch.unit_rad) ** 2
+        response = np.stack([response[:, 0], places.real, places.imag, sizes], 1)
+        left = frame.brightness - patch.draw(gaussians)
+        variance = (left**2 + frame.noise_jy**2) / patch.shares
+        misfit[own, epoch], core_misfit[epoch] = np.sqrt(response**2 @ variance), np.sqrt(np.abs(core) ** 2 @ variance)
+        if movie.sample_count:
+            changes = patch.see(movie.read("samples", np.s_[:, epoch])) - frame.brightness
+            draws[:, own, epoch] = np.moveaxis(response @ changes.T, -1, 0)
+            core_draws[:, epoch] = changes @ core
+        # The resolution limit of Kovalev et al. (2005), for the misfit about each component as its noise.
+        under = np.array([patch.draw(np.r_[1, gaussian[1:]][None]) for gaussian in gaussians]) * patch.shares + 1e-30
+        ratio = (patch.peaks(gaussians) / np.sqrt(under @ left**2 / under.sum(1) + frame.noise_jy**2)).clip(1.1)
+        finest[own, epoch] = np.sqrt(4 * np.log(2) / np.pi * np.log(ratio / (ratio - 1)))
+        detected[own, epoch] = gaussians[:, 0] > 3 * frame.noise_jy * patch.widths(gaussians) / patch.widths(
+            np.zeros(4)
+        )
+    detected[0] = True
+    finest = (finest.clip(FINEST_BEAMS) * patch.unit_rad).clip(movie.grid.pixel_rad)
+    places, fwhm = patch.places_rad(fitted), FWHM_PER_SIGMA * np.sqrt(fitted[..., 3]) * patch.unit_rad
+    components = [
+        Component(
+            np.nonzero(seen)[0],
+            *(part[k, seen] for part in (fitted[..., 0], places - places[0], fwhm, finest)),
+            draws[:, k, seen],
+            misfit[k, seen],
+        )
+        for k, seen in enumerate(detected)
+        if seen.any()
+    ]
+    return Decomposition(components, places[0], core_draws, core_misfit)

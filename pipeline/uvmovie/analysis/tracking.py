@@ -1,0 +1,91 @@
+"""Following features from epoch to epoch. Places are complex, and lengths are in beams."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from uvmovie.analysis.sampling import Array
+
+FEWEST_EPOCHS, MEMORY, MOST_MISSED = 4, 5, 2
+# One sigma for the change from one epoch to the next, and the chi-squared at which a link is worth nothing.
+PLACE_PER_WIDTH, LOG_FLUX, LOG_WIDTH, BLIND_JUMP, WORTH = 0.15, 0.4, 0.2, 1.5, 12.0
+
+
+class Features(NamedTuple):
+    """Those of one epoch. `flow` is the velocity at each, or NaN where none is known.
+
+    A `doubtful` one lies on a brighter standing feature and may be only its flicker, so it cannot end a track.
+    """
+
+    places: Array
+    fluxes: Array
+    widths: Array
+    flow: Array
+    doubtful: Array
+
+
+# The epoch and the index there of each sighting.
+Track = list[tuple[int, int]]
+
+
+def line(times: Array, places: Array) -> tuple[complex, complex]:
+    """The place at the mean time, and the velocity."""
+    elapsed = times - times.mean()
+    return places.mean(), elapsed @ places / (elapsed @ elapsed)
+
+
+def _misfits(track: Track, epoch: int, features: Sequence[Features], times: Array) -> Array:
+    """Chi-squared for each feature of `epoch` to be the next of the track."""
+    last, index = track[-1]
+    place, flux, width, flow, _ = (part[index] for part in features[last])
+    elapsed, sigma = times[epoch] - times[last], PLACE_PER_WIDTH * width
+    if len(track) > 1:
+        seen = times[[k for k, _ in track[-MEMORY:]]]
+        middle, velocity = line(seen, np.array([features[k].places[j] for k, j in track[-MEMORY:]]))
+        ahead = times[epoch] - seen.mean()
+        expected, sigma = middle + velocity * ahead, sigma * np.sqrt(1 + (1 + ahead**2 / seen.var()) / len(seen))
+        sigma = np.hypot(sigma, 0.15 * abs(velocity * elapsed))
+    elif np.isnan(flow):
+        expected, sigma = place, np.hypot(sigma, BLIND_JUMP)
+    else:
+        expected, sigma = place + flow * elapsed, np.hypot(2 * sigma, 0.5 * abs(flow * elapsed))
+    others = features[epoch]
+    moved = np.abs(others.places - expected) / sigma
+    return moved**2 + (np.log(others.fluxes / flux) / LOG_FLUX) ** 2 + (np.log(others.widths / width) / LOG_WIDTH) ** 2
+
+
+def _extended(track: Track, worth: float, features: Sequence[Features], times: Array) -> tuple[float, Track]:
+    for epoch in range(track[-1][0] + 1, len(times)):
+        if epoch - track[-1][0] > MOST_MISSED + 1:
+            break
+        misfits = _misfits(track, epoch, features, times)
+        if len(misfits) and misfits.min() < WORTH:
+            worth += WORTH - misfits.min()
+            track.append((epoch, int(misfits.argmin())))
+    while features[track[-1][0]].doubtful[track[-1][1]]:
+        track.pop()
+    return worth, track
+
+
+def follow(features: Sequence[Features], times: Array) -> list[Track]:
+    """Every likely pair in successive epochs starts a track, which goes on to wherever its own velocity leads.
+    The best tracks claim their features first."""
+    candidates, linked = [], set()
+    for epoch in range(len(times) - FEWEST_EPOCHS + 1):
+        for index in np.nonzero(~features[epoch].doubtful)[0].tolist():
+            misfits = _misfits([(epoch, index)], epoch + 1, features, times)
+            for second in np.nonzero(misfits < WORTH)[0]:
+                pair = (epoch, index), (epoch + 1, int(second))
+                if pair not in linked:
+                    candidates.append(_extended(list(pair), WORTH - misfits[second], features, times))
+                    track = candidates[-1][1]
+                    linked |= set(zip(track[2:], track[3:], strict=False))
+    tracks: list[Track] = []
+    claimed: set[tuple[int, int]] = set()
+    for _, track in sorted(candidates, key=lambda candidate: -candidate[0]):
+        free = [sighting for sighting in track if sighting not in claimed]
+        if len(free) >= max(FEWEST_EPOCHS, 0.7 * len(track)):
+            tracks.append(free)
+            claimed |= set(free)
+    return tracks
