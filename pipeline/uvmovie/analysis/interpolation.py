@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from uvmovie.analysis.beam import Beam
 from uvmovie.analysis.movie import Movie
-from uvmovie.analysis.sampling import Array, place_of, sample
+from uvmovie.analysis.sampling import Array, blur, place_of, sample
 
+# A feature is matched at this resolution, and may brighten or fade by this factor from one frame to the next.
+MATCHED_BEAMS, MOST_CHANGE = 0.1, 3.0
 MOST_STEPS = 24
 
 
@@ -30,8 +33,12 @@ def at_time(frames: Any, times: Array, time: float) -> Array:
 
 
 class Inbetweener:
-    """A movie at any time. With a flow, whatever lies above each pixel's faintest is carried along it from the
-    frames on either side, so that features move while a steady core and jet stay put. With none, frames fade."""
+    """A movie at any time. With a flow, features are carried along it from the frames on either side.
+
+    Only light above a pixel's faintest can move. It does so if the flow finds it again in the other frame, or if it
+    outshines the steady light away from the core, as a new knot does. So a steady jet and a flickering core stay put.
+    With no flow, one frame fades into the next.
+    """
 
     def __init__(self, movie: Movie) -> None:
         self._movie, self._stacks, times = movie, [movie.dataset("I")], [movie.times_mjd]
@@ -41,6 +48,7 @@ class Inbetweener:
         places = [(stack, index) for stack, own in enumerate(times) for index in range(len(own))]
         self._times, first = np.unique(np.concatenate(times).round(8), return_index=True)
         self._places = [places[k] for k in first]
+        self._parts: tuple[int, list[Array]] = 0, []
 
     def _frame(self, number: int) -> Array:
         stack, index = self._places[number]
@@ -50,28 +58,51 @@ class Inbetweener:
     def _steady(self) -> Array:
         return reduce(np.minimum, map(self._frame, range(len(self._times))))
 
-    def _carried(self, frame: Array, flow: Array, days: float) -> Array:
-        """Each pixel takes the light from where the flow would have brought it, by the midpoint rule."""
-        from scipy.ndimage import map_coordinates
-
+    def _origins(self, flow: Array, days: float) -> list[Array]:
+        """The row and column from which the flow brings light to each pixel in that time, by the midpoint rule."""
         grid = self._movie.grid
-        places = place_of(grid, *np.indices(frame.shape))
+        places = place_of(grid, *np.indices(flow.shape))
         steps = int(np.clip(np.abs(flow).max() * abs(days) / (self._movie.resolution_rad / 2), 1, MOST_STEPS))
         for _ in range(steps):
             halfway = places - sample(flow, grid, places) * (days / steps / 2)
             places = places - sample(flow, grid, halfway) * (days / steps)
-        moved = map_coordinates(frame - self._steady, [grid.index(places.real), grid.index(places.imag)], order=3)
-        return self._steady + moved.clip(0)
+        return [grid.index(places.real), grid.index(places.imag)]
+
+    def _carried(self, frame: Array, flow: Array, days: float) -> Array:
+        from scipy.ndimage import map_coordinates
+
+        return map_coordinates(frame, self._origins(flow, days), order=3).clip(0)
+
+    def _split(self, after: int, flow: Array) -> list[Array]:
+        """The moving light of the frames before and at `after`, and how far each pixel belongs to what stands."""
+        if self._parts[0] == after:
+            return self._parts[1]
+        movie, gap = self._movie, self._times[after] - self._times[after - 1]
+        early, late = (self._frame(k) - self._steady for k in (after - 1, after))
+        stack = np.array([self._steady, early, late, self._carried(late, flow, -gap), self._carried(early, flow, gap)])
+        smooth = blur(stack, movie.grid, Beam.circular(MATCHED_BEAMS * movie.resolution_rad))
+        steady, here, there = np.split(smooth.clip(1e-6 * smooth.max() + 1e-30), [1, 3])
+        core = blur(steady, movie.grid, movie.beam).astype(float) ** 2
+        alone = (here / steady - 1).clip(0, 1) * (1 - 2 * core / core.max()).clip(0)
+        shares = np.maximum(MOST_CHANGE * there / here, alone).clip(0, 1)
+        self._parts = after, [early * shares[0], late * shares[1], 1 - alone.max(0)]
+        return self._parts[1]
 
     def at(self, mjd: float) -> Array:
         times, movie = self._times, self._movie
         if np.abs(times - mjd).min() < 1e-7 or len(times) == 1:
             return self._frame(int(np.abs(times - mjd).argmin()))
         after = int(np.clip(np.searchsorted(times, mjd), 1, len(times) - 1))
-        flow = movie.velocity(int(np.abs(movie.times_mjd - mjd).argmin()))
+        near = range(max(after - 2, 0), min(after + 2, len(times)))
+        faded = at_time(np.array([self._frame(k) for k in near]), times[near], mjd)
+        flow, gap = movie.velocity(int(np.abs(movie.times_mjd - mjd).argmin())), times[after] - times[after - 1]
         # Over a gap in which the flow would cross the field several times, it says nothing of where things are.
-        if flow is None or np.abs(flow).max() * (times[after] - times[after - 1]) > 3 * movie.grid.fov_rad:
-            near = range(max(after - 2, 0), min(after + 2, len(times)))
-            return at_time(np.array([self._frame(k) for k in near]), times[near], mjd)
-        early, late = (self._carried(self._frame(k), flow, mjd - times[k]) for k in (after - 1, after))
-        return early + (late - early) * float((mjd - times[after - 1]) / (times[after] - times[after - 1]))
+        if flow is None or not 0 < np.abs(flow).max() * gap < 3 * movie.grid.fov_rad:
+            return faded
+        *moving, standing = self._split(after, flow)
+        straight, moved = np.zeros_like(faded), np.zeros_like(faded)
+        for k, part in zip((after - 1, after), moving, strict=True):
+            weight = float(1 - abs(mjd - times[k]) / gap)
+            straight += weight * self._frame(k)
+            moved += weight * (self._carried(part, flow, mjd - times[k]) - part)
+        return (straight + moved + standing * (faded - straight)).clip(0).astype(faded.dtype)
