@@ -54,7 +54,14 @@ def _fixed(number: float, places: int) -> str:
 
 
 def digits(number: float, count: int) -> str:
-    return _fixed(number, count - 1 - int(np.floor(np.log10(abs(number))))) if number else "0"
+    if not number or not np.isfinite(number):
+        return "0" if number == 0 else "–"
+    return _fixed(number, count - 1 - int(np.floor(np.log10(abs(number)))))
+
+
+def gathered(rows: Sequence[Mapping[str, Any]], name: str) -> Interval:
+    """One column of a table, as arrays."""
+    return Interval(*np.reshape([row[name] for row in rows], (-1, 3)).T)
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -72,6 +72,31 @@ class Measurements:
             ]
         return rows
 
+    @property
+    def opening_angle(self) -> Interval | None:
+        return opening_angle(self.ridge)
+
+    def index_spacetime(self) -> tuple[Array, Array, Array]:
+        """Positions as for `spacetime`; the spectral index (T, positions) on the ring or ridge; and its one-sigma
+        error. Both are NaN where the data do not fix the index."""
+        if self.track is not None:
+            return self.track.distance_rad, *spectra.index_at(self.result, self.track.places)
+        assert self.ring is not None
+        return np.degrees(rings.ANGLES), *spectra.index_at(self.result, self.ring.places(np.ones(1))[:, 0])
+
+    @cached_property
+    def index_rows(self) -> list[dict[str, Any]]:
+        """The same as a table, with a row for every half beam along a ridge."""
+        positions, index, sigma = self.index_spacetime()
+        name, size = ("distance_mas", MAS) if self.track else ("angle_deg", 1)
+        step = max(1, int(self.result.resolution_rad / 2 / positions[1])) if self.track else 2
+        return [
+            {"mjd": mjd, name: positions[k] / size, "spectral_index": Interval.about(index[t, k], 2 * sigma[t, k])}
+            for t, mjd in enumerate(self.result.times_mjd)
+            for k in range(0, len(positions), step)
+            if np.isfinite(index[t, k])
+        ]
+
     @cached_property
     def core_shift(self) -> list[dict[str, Any]]:
         if self.track is None or self.kinematics is None:
@@ -150,8 +175,7 @@ class Measurements:
 
     def _rotation(self) -> dict[str, Any]:
         """A rate that was fitted to the data takes the place of the one that is read off the frames."""
-        flow = self.result.checks.get("flow") if "checks" in self.result else None
-        fitted = (flow or {}).get("rotation_deg_per_day")
+        fitted = (self.result.checks.get("flow") or {}).get("rotation_deg_per_day")
         return {"rotation_deg_per_day": {k: v for k, v in fitted.items() if v is not None}} if fitted else {}
 
     def columns(self, *names: str) -> dict[str, Any]:
@@ -169,7 +193,7 @@ class Measurements:
         return self.columns(*(name for name in polarised.COLUMNS if name in self.numbers))
 
     def summary(self) -> dict[str, Any]:
-        ring, kinematics, opening = self.ring, self.kinematics, opening_angle(self.ridge)
+        ring, kinematics, opening = self.ring, self.kinematics, self.opening_angle
         motions = [flat(row) for row in kinematics.motions] if kinematics else []
         centre = None if ring is None else {"east_uas": ring.centre.imag / UAS, "north_uas": ring.centre.real / UAS}
         core = kinematics.decomposition.core_rad.mean() / MAS if kinematics else None
@@ -182,6 +206,7 @@ class Measurements:
             "kinematics": motions,
             "opening_angle_deg": opening and opening._asdict(),
             "core_shift": [flat(row) for row in self.core_shift],
+            "spectral_index": [flat(row) for row in self.index_rows] if "spectral_index" in self.result else [],
         }
 
 

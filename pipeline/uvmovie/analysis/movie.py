@@ -72,7 +72,7 @@ class Movie:
                 self.grid = Grid(max(rows, columns), max(rows, columns) * float(header["psize"]))
                 self._padded_to = None if rows == columns else self.grid.pixels
                 self.sample_count = len(file.get("samples", ()))
-                self._alternatives = [f"alternatives/{name}" for name in file.get("alternatives", ())]
+                self.alternative_names = [f"alternatives/{name}" for name in file.get("alternatives", ())]
         except (OSError, KeyError, ValueError):
             raise InputError(
                 f"{self.path}: there is no readable movie here. Give the folder of a finished run."
@@ -85,6 +85,7 @@ class Movie:
             float(header["dec"]),
             float(header["rf"]),
         )
+        self.bandwidth_hz = float(self._attributes.get("bandwidth_hz", 0)) or None
         self.equinox = float(self._attributes.get("equinox", 2000))
         self.beam = Beam(*map(float, self._attributes.get("beam", [10 * self.grid.pixel_rad] * 2 + [0])))
         self.resolution_rad = self.beam.mean_rad
@@ -124,7 +125,13 @@ class Movie:
 
     @cached_property
     def checks(self) -> dict[str, Any]:
-        return json.loads(self.read("checks"))
+        """The content of fit.json; empty for a movie that uvmovie did not fit."""
+        return json.loads(self.read("checks")) if "checks" in self else {}
+
+    @property
+    def chi2_by_frame(self) -> list[float]:
+        self.dataset("checks")
+        return self.checks["chi2"]["by_frame"]
 
     @cached_property
     def beams(self) -> list[Beam]:
@@ -180,6 +187,6 @@ class Movie:
     @property
     def bands(self) -> list[Self]:
         """Each band's own movie, from the lowest frequency up; empty for a run of one band."""
-        listed = self.checks.get("bands") or [] if "checks" in self else []
+        listed = self.checks.get("bands") or []
         paths = [self.path.parent / "bands" / Path(band["file"]).name for band in listed]
         return sorted((type(self)(path) for path in paths if path.is_file()), key=lambda band: band.frequency_hz)

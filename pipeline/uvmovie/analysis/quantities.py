@@ -14,6 +14,12 @@ def decimal_year(mjd: Any) -> Any:
     return 2000 + (mjd - 51544.5) / DAYS_PER_YEAR
 
 
+def round_down(number: float) -> float:
+    """To 1, 2 or 5 times a power of ten, for a scale bar or a key."""
+    decade = 10 ** np.floor(np.log10(number))
+    return float(decade * max(step for step in (1, 2, 5) if step == 1 or step * decade <= number))
+
+
 def kelvin_per_jy(solid_angle_sr: Any, frequency_hz: float) -> Any:
     return 1e-26 * (units.LIGHT_M_PER_S / frequency_hz) ** 2 / (2 * BOLTZMANN * solid_angle_sr)
 
@@ -71,3 +77,13 @@ def mjd_of(time: Any) -> float:
         return units.parse_mjd(value.astype("datetime64[us]") if isinstance(value, np.datetime64) else value)
     except ValueError as error:
         raise InputError(f"{error}.") from None
+
+
+def redshift_of(redshift: Any) -> float:
+    try:
+        value = float(getattr(redshift, "value", redshift))
+    except (TypeError, ValueError):
+        value = np.nan
+    if not 0 < value < 20:
+        raise InputError(f"{redshift} is not a redshift. Give a number above 0 and under 20, like 0.3365.")
+    return value

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from uvmovie.analysis.intervals import Interval, spread, student
+from uvmovie.analysis.intervals import Interval, gathered, spread, student
 from uvmovie.analysis.paths import Track
 from uvmovie.analysis.quantities import MAS
 from uvmovie.analysis.sampling import Array, sample
@@ -70,7 +70,7 @@ def measure_ridge(
 
 def opening_angle(rows: Sequence[dict[str, Any]]) -> Interval | None:
     """The median of the cuts, if most are resolved. Its error adds theirs and their scatter, one cut to a beam."""
-    value, _, high = np.reshape([row["opening_deg"] for row in rows], (-1, 3)).T
+    value, _, high = gathered(rows, "opening_deg")
     resolved = np.isfinite(value)
     if resolved.sum() < max(4, len(rows) / 2):
         return None

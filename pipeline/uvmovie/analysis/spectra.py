@@ -7,7 +7,6 @@ import numpy as np
 from uvmovie.analysis.components import decompose
 from uvmovie.analysis.intervals import Interval, spread, student
 from uvmovie.analysis.movie import Movie
-from uvmovie.analysis.paths import Track
 from uvmovie.analysis.quantities import MAS
 from uvmovie.analysis.sampling import Array, restore, sample
 
@@ -26,12 +25,12 @@ def fixed(movie: Movie, name: str) -> Array:
     return np.where(shown, values, np.nan)
 
 
-def index_along(movie: Movie, track: Track) -> tuple[Array, Array]:
-    """(T, places) each: the index on the track, and its one-sigma error. Both are NaN where they are not known."""
-    index = sample(fixed(movie, "spectral_index"), movie.grid, track.places)
+def index_at(movie: Movie, places: Array) -> tuple[Array, Array]:
+    """(T, places) each: the index at those places, and its one-sigma error. Both are NaN where they are not known."""
+    index = sample(fixed(movie, "spectral_index"), movie.grid, places)
     if "spectral_index_std" not in movie:
         return index, np.full_like(index, np.nan)
-    return index, sample(movie.read("spectral_index_std"), movie.grid, track.places) + 0 * index
+    return index, sample(movie.read("spectral_index_std"), movie.grid, places) + 0 * index
 
 
 def core_shift(movie: Movie, downstream: complex) -> list[dict[str, Any]]:

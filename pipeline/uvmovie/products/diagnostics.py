@@ -1,102 +1,135 @@
 """The report's plots of measurements and fit checks."""
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from uvmovie.analysis.intervals import Interval
 from uvmovie.analysis.measure import Measurements
 from uvmovie.analysis.movie import Movie
 from uvmovie.products import figures
+from uvmovie.products.panels import DATA, MODEL, legend, panel, series_style, with_bars
 from uvmovie.products.style import Layer, Style, make_layer
 from uvmovie.units import format_baseline
 
-SERIES = {"flux_jy": "flux (Jy)", "diameter_uas": "ring diameter (µas)", "width_uas": "ring width (µas)"}
-SERIES |= {"angle_deg": "bright side (deg east of north)"}
-SERIES |= {"net_fraction": "net polarised fraction", "mean_fraction": "mean polarised fraction"}
-SERIES |= {"evpa_deg": "net electric vector (deg east of north)", "circular_fraction": "net circular fraction"}
-SERIES |= {"beta2_amplitude": "amplitude of β₂", "beta2_deg": "phase of β₂ (deg)"}
-DATA, MODEL = "#37648f", "#e0701f"
+# The title and the axis of each number that is measured in every frame.
+SERIES = {
+    "flux_jy": ("Flux", "flux (Jy)"),
+    "diameter_uas": ("Ring diameter", "diameter (µas)"),
+    "width_uas": ("Ring width", "FWHM (µas)"),
+    "angle_deg": ("Bright side", "deg east of north"),
+    "net_fraction": ("Net polarised fraction", "fraction"),
+    "mean_fraction": ("Mean polarised fraction", "fraction"),
+    "evpa_deg": ("Net electric vector", "deg east of north"),
+    "circular_fraction": ("Net circular fraction", "fraction"),
+    "beta2_amplitude": ("Amplitude of β₂", "amplitude"),
+    "beta2_deg": ("Phase of β₂", "deg"),
+}
+PERIODS = {"angle_deg": 360, "beta2_deg": 360, "evpa_deg": 180}
 
 
-def _panel(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
-    figure = Figure((4.6, 3.1), dpi=110)
-    ax = figure.add_axes((0.16, 0.17, 0.81, 0.79), xlabel=xlabel, ylabel=ylabel)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.locator_params(nbins=5)
-    ax.ticklabel_format(useOffset=False)
-    return figure, ax
+def unwrapped(series: Interval, period: float, mean: float) -> Interval:
+    """Angles that run on without a jump, about the mean that the report quotes."""
+    value = np.unwrap(series.value, period=period)
+    value -= period * np.round((value.mean() - mean) / period)
+    return Interval(*(part + value - series.value for part in series))
 
 
 def measurement_plots(measurements: Measurements) -> dict[str, Figure]:
     times, time_label = figures.time_axis(measurements.result.times_mjd)
-    plots = {}
-    for name, label in SERIES.items():
-        if entry := measurements.numbers.get(name):
-            plots[label], ax = _panel(time_label, label)
-            ax.plot(times, entry["value"], ".", color=DATA)
-            if "low" in entry:
-                ax.vlines(times, entry["low"], entry["high"], color=DATA, alpha=0.4, lw=1)
+    plots, numbers = {}, measurements.numbers
+    for name, (title, label) in SERIES.items():
+        if name in numbers:
+            plots[title], ax = panel(title, time_label, label)
+            series = Interval(**numbers[name])
+            if name in PERIODS:
+                series = unwrapped(series, PERIODS[name], numbers[f"mean_{name}"]["value"])
+            errors = "with its 95% interval" if "low" in numbers[name] else "with no uncertainty from this run"
+            with_bars(ax, times, series, f"each frame, {errors}")
+            legend(ax)
     return plots
 
 
-def fit_plots(result: Movie) -> dict[str, Figure]:
-    plots, checks = {}, result.checks
-    u, v, seen, drawn, residual = result.read("plotted/visibilities").T
+def _visibility_plots(movie: Movie) -> dict[str, Figure]:
+    plots = {}
+    u, v, seen, drawn, residual = movie.read("plotted/visibilities").T
     distance = np.hypot(u, v)
     number, unit = format_baseline(distance.max()).split()
     distance, baseline = distance / distance.max() * float(number), f"uv distance ({unit.replace('lambda', 'λ')})"
-    plots["Amplitudes"], ax = _panel(baseline, "amplitude (Jy)")
+    plots["Amplitudes"], ax = panel("Amplitudes", baseline, "amplitude (Jy)")
     ax.plot(distance, seen, ".", color=DATA, ms=3, mew=0, label="data, gains removed")
     ax.plot(distance, drawn, ".", color=MODEL, ms=1.5, mew=0, label="movie")
-    ax.legend(frameon=False, markerscale=4, loc="upper right")
-    plots["Residuals"], ax = _panel(baseline, "size of residual (sigma)")
-    ax.plot(distance, residual, ".", color=DATA, ms=2, mew=0)
-    seen, drawn, _ = result.read("plotted/closure_phases").T
+    legend(ax, markerscale=4)
+    plots["Residuals"], ax = panel("Residuals", baseline, "size of residual (sigma)")
+    ax.plot(distance, residual, ".", color=DATA, ms=2, mew=0, label="visibilities")
+    ax.axhline(np.sqrt(-2 * np.log(0.01)), color=MODEL, lw=1, label="99% of pure noise lies below")
+    legend(ax, markerscale=4)
+    seen, drawn, _ = movie.read("plotted/closure_phases").T
     if len(seen):
-        plots["Closure phases"], ax = _panel("movie's closure phase (deg)", "data's closure phase (deg)")
-        ax.plot(drawn, drawn + (seen - drawn + 180) % 360 - 180, ".", color=DATA, ms=2.5, mew=0)
-        ax.axline((0, 0), slope=1, color=MODEL, lw=1)
-    times, time_label = figures.time_axis(result.times_mjd)
-    plots["Fit of each frame"], ax = _panel(time_label, "reduced chi-squared")
-    ax.plot(times, checks["chi2"]["by_frame"], ".", color=DATA)
-    ax.axhline(1, color=MODEL, lw=1)
-    ax.set_ylim(0)
-    _, station, amplitude = result.read("plotted/gains").T
-    if len(station):
-        plots["Gains"], ax = _panel("station, with time running across each", "gain amplitude")
-        ax.plot(station + np.linspace(-0.35, 0.35, len(station)), amplitude, ".", color=DATA, ms=2, mew=0)
-        ax.set_xticks(range(len(checks["chi2"]["by_station"])), checks["chi2"]["by_station"], parse_math=False, size=8)
-    if checks["members"][0]["changes"]:
-        plots["Convergence"], ax = _panel("round", "change of the movie (%)")
-        for member in checks["members"]:
-            ax.plot(np.arange(len(member["changes"])) + 1, 100 * np.array(member["changes"]), ".-", lw=1)
-        ax.set_ylim(0)
+        plots["Closure phases"], ax = panel("Closure phases", "movie (deg)", "data (deg)")
+        ax.plot(drawn, drawn + (seen - drawn + 180) % 360 - 180, ".", color=DATA, ms=2.5, mew=0, label="triangles")
+        ax.axline((0, 0), slope=1, color=MODEL, lw=1, label="a perfect fit")
+        legend(ax, markerscale=4)
     return plots
 
 
-def _sky(result: Movie, layer: Layer, frame: np.ndarray, text: str) -> Figure:
-    figure = Figure((5, 4), dpi=110)
-    figures.show(figure.add_axes((0.15, 0.14, 0.656, 0.82)), result, layer, frame, text)
+def _gain_plots(movie: Movie) -> dict[str, Figure]:
+    mjd, station, amplitude = movie.read("plotted/gains").T
+    if not len(mjd):
+        return {}
+    (times, time_label), names = figures.time_axis(mjd), list(movie.checks["chi2"]["by_station"])
+    figure, ax = panel("Gains", time_label, "gain amplitude")
+    for number in np.unique(station).astype(int):
+        own = station == number
+        ax.plot(times[own], amplitude[own], ls="", ms=2.5, mew=0, label=names[number], **series_style(number))
+    columns = 1 + len(names) // 16
+    ax.set_position((0.17, 0.15, 0.8 - 0.14 * columns, 0.75))
+    ax.locator_params("x", nbins=4)
+    legend(ax, columns, 2, beside=True)
+    return {"Gains": figure}
+
+
+def fit_plots(movie: Movie) -> dict[str, Figure]:
+    plots, checks = _visibility_plots(movie) if "plotted" in movie else {}, movie.checks
+    if len(movie) > 1:
+        times, time_label = figures.time_axis(movie.times_mjd)
+        plots["Fit of each frame"], ax = panel("Fit of each frame", time_label, "reduced chi-squared")
+        ax.plot(times, movie.chi2_by_frame, ".", color=DATA, label="frames")
+        ax.axhline(1, color=MODEL, lw=1, label="expected")
+        ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
+        legend(ax)
+    plots |= _gain_plots(movie) if "plotted" in movie else {}
+    if members := [member for member in checks.get("members") or [] if member.get("changes")]:
+        plots["Convergence"], ax = panel("Convergence", "round", "change of the movie (%)")
+        for number, member in enumerate(members, 1):
+            changes = 100 * np.array(member["changes"])
+            ax.plot(np.arange(len(changes)) + 1, changes, ".-", lw=1, label=f"start {number}")
+        ax.set_ylim(0)
+        ax.locator_params("x", integer=True)
+        legend(ax, 4)
+    return plots
+
+
+def sky_plot(movie: Movie, layer: Layer, frame: np.ndarray, title: str) -> Figure:
+    figure = Figure((5, 4.2), dpi=100)
+    figures.show(figure.add_axes((0.15, 0.13, 0.64, 0.762)), movie, layer, frame, "")
+    figure.text(0.47, 0.98, title, size=11, ha="center", va="top", weight="bold")
     return figure
 
 
-def variability_map(result: Movie, layer: Layer) -> Figure:
+def variability_map(movie: Movie, layer: Layer) -> Figure:
     """Shown where the source is bright enough to matter."""
     mean = layer.frames.mean(0)
-    significance = result.read("variability") * (mean > (0.002 if layer.contours is not None else 0.03) * mean.max())
-    scale = Layer(
-        significance, "change over its error", layer.cmap, Normalize(0, max(4, significance.max())), result.beam
-    )
-    return _sky(result, scale, significance, "")
+    significance = movie.read("variability") * (mean > (0.002 if layer.contours is not None else 0.03) * mean.max())
+    norm = Normalize(0, max(4, significance.max()))
+    scale = Layer(significance, "change over its error", layer.cmap, norm, movie.beam)
+    return sky_plot(movie, scale, significance, "Where it changed")
 
 
-def alternative_pictures(result: Movie, style: Style) -> dict[str, Figure]:
-    names = ["I", *(f"alternatives/{k}" for k in range(1, len(result.checks["pictures"])))]
-    plots = {}
-    for number, (name, members) in enumerate(zip(names, result.checks["pictures"], strict=True), 1):
-        layer = make_layer(result, "I", style, result.read(name).mean(0, keepdims=True))
-        plots[f"Picture {number}"] = _sky(
-            result, layer, layer.frames[0], f"picture {number}, from {len(members)} of the starts"
-        )
+def alternative_pictures(movie: Movie, style: Style) -> dict[str, Figure]:
+    plots, groups = {}, movie.checks.get("pictures") or []
+    for number, name in enumerate(["I", *movie.alternative_names], 1):
+        layer = make_layer(movie, "I", style, movie.read(name).mean(0, keepdims=True))
+        starts = f", from {len(groups[number - 1])} of the starts" if number <= len(groups) else ""
+        plots[f"Picture {number}"] = sky_plot(movie, layer, layer.frames[0], f"Picture {number}{starts}")
     return plots

@@ -15,7 +15,9 @@ from matplotlib.patches import Ellipse
 
 from uvmovie.analysis.measure import Measurements
 from uvmovie.analysis.movie import Movie
+from uvmovie.analysis.quantities import decimal_year, round_down
 from uvmovie.analysis.sampling import Array
+from uvmovie.products.arrows import ARROW_COLOUR
 from uvmovie.products.style import Layer, Style, date_label, make_layer
 from uvmovie.products.ticks import TICK_COLOUR
 from uvmovie.units import angle_unit, to_datetime
@@ -34,6 +36,18 @@ def sky_unit(result: Movie) -> tuple[str, float]:
     return name.replace("uas", "µas"), size
 
 
+def label_sky(ax: Axes, unit: str) -> None:
+    ax.set(xlabel=f"east offset ({unit})", ylabel=f"north offset ({unit})")
+    ax.locator_params(nbins=5)
+
+
+def draw_bar(ax: Axes, mappable: Any, layer: Layer) -> None:
+    bar = ax.figure.colorbar(mappable, ax.inset_axes((1.025, 0, 0.035, 1)), label=layer.label)
+    values, texts = zip(*layer.bar_ticks(), strict=True)
+    bar.set_ticks(values, labels=texts)
+    bar.minorticks_off()
+
+
 def draw_sky(ax: Axes, result: Movie, layer: Layer, frame: Array, bare: bool = False) -> tuple[AxesImage, list[Artist]]:
     """The frame with east to the left, and the scale bar and beam that lie over it. `bare` leaves out the axes."""
     unit, size = sky_unit(result)
@@ -43,16 +57,14 @@ def draw_sky(ax: Axes, result: Movie, layer: Layer, frame: Array, bare: bool = F
         layer.cmap,
         layer.norm,
         extent=(half, -half, -half, half),
-        interpolation="bicubic",
+        interpolation="nearest" if np.isnan(frame).any() else "bicubic",
         interpolation_stage="rgba",
     )
     if bare:
         ax.set(xticks=[], yticks=[])
     else:
-        ax.set(xlabel=f"east offset ({unit})", ylabel=f"north offset ({unit})")
-        ax.locator_params(nbins=5)
-    decade = 10 ** np.floor(np.log10(half * 0.7))
-    length = decade * max(step for step in (1, 2, 5) if step * decade <= half * 0.7)
+        label_sky(ax, unit)
+    length = round_down(half * 0.7)
     major, minor = layer.beam.major_rad / size, layer.beam.minor_rad / size
     corner = 0.93 * half - major / 2
     return image, [
@@ -89,6 +101,24 @@ def draw_ticks(ax: Axes, result: Movie, layer: Layer, mjd: float | None) -> list
     return [ax.add_collection(lines, autolim=False)]
 
 
+def draw_flow(ax: Axes, result: Movie, layer: Layer) -> list[Artist]:
+    """The arrows, and under the upper right corner their key and that of the ticks."""
+    size, marks = sky_unit(result)[1], list[Artist]()
+    if layer.arrows is not None:
+        tails, moves = layer.arrows.tails / size, (layer.arrows.tips - layer.arrows.tails) / size
+        in_place = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.005, "ec": "black", "lw": 0.3}
+        marks.append(ax.quiver(tails.imag, tails.real, moves.imag, moves.real, color=ARROW_COLOUR, **in_place))
+    for number, (length, text, colour) in enumerate(layer.legend()):
+        height, start = 0.87 - 0.07 * number, 0.97 - length / result.grid.fov_rad
+        marks += ax.plot(
+            [start, 0.97], [height] * 2, color=colour, lw=1.5, solid_capstyle="butt", transform=ax.transAxes
+        )
+        marks.append(
+            ax.text(start - 0.02, height, text, c="white", ha="right", va="center", size=8, transform=ax.transAxes)
+        )
+    return marks
+
+
 def corner_text(ax: Axes, text: str, right: bool = False) -> Any:
     place, side = (0.97, "right") if right else (0.03, "left")
     return ax.text(
@@ -100,32 +130,28 @@ def show(ax: Axes, result: Movie, layer: Layer, frame: Array, text: str, mjd: fl
     image, _ = draw_sky(ax, result, layer, frame)
     draw_contours(ax, result, layer, frame)
     draw_ticks(ax, result, layer, mjd)
+    draw_flow(ax, result, layer)
     corner_text(ax, text)
-    ax.figure.colorbar(image, ax.inset_axes((1.03, 0, 0.04, 1)), label=layer.label)
+    draw_bar(ax, image, layer)
 
 
-def plot_frame(result: Movie, index: int, ax: Axes, name: str, style: Style) -> Axes:
-    layer = make_layer(result, name, style)
+def show_frame(ax: Axes, result: Movie, layer: Layer, index: int) -> Axes:
     mjd = result.times_mjd[index]
     show(ax, result, layer, layer.frames[index], date_label(mjd, result.times_mjd), mjd)
     return ax
 
 
 def time_axis(times_mjd: Array) -> tuple[Array, str]:
-    span = times_mjd[-1] - times_mjd[0]
-    if span > 700:
-        return 2000 + (times_mjd - 51544.5) / 365.25, "year"
-    day = f"{to_datetime(int(times_mjd[0])):%Y-%m-%d}"
-    return (
-        ((times_mjd - int(times_mjd[0])) * 24, f"UT hours of {day}")
-        if span < 1.5
-        else (times_mjd - int(times_mjd[0]), f"days since {day}")
-    )
+    span, start = np.ptp(times_mjd), int(times_mjd.min())
+    if span > 365:
+        return decimal_year(times_mjd), "year"
+    day = f"{to_datetime(start):%Y-%m-%d}"
+    return ((times_mjd - start) * 24, f"UT hours of {day}") if span < 1.5 else (times_mjd - start, f"days since {day}")
 
 
 def plot_spacetime(measurements: Measurements, ax: Axes, style: Style, layer: Layer | None = None) -> Axes:
     layer = layer or make_layer(measurements.result, "I", style)
-    _draw_spacetime(measurements, ax, layer, *measurements.spacetime(layer.frames))
+    draw_spacetime(measurements, ax, layer, *measurements.spacetime(layer.frames))
     return ax
 
 
@@ -135,14 +161,14 @@ def plot_angle_spacetime(measurements: Measurements, ax: Axes, layer: Layer) -> 
     positions, values = measurements.spacetime(layer.ticks.frames)
     hidden = measurements.spacetime(layer.ticks.shown.astype(np.float32))[1] < 0.3
     scale = replace(layer, cmap=colormaps["twilight_shifted"], norm=Normalize(0, 180))
-    _draw_spacetime(measurements, ax, scale, positions, np.ma.array(np.angle(values, deg=True) / 2 % 180, mask=hidden))
+    draw_spacetime(measurements, ax, scale, positions, np.ma.array(np.angle(values, deg=True) / 2 % 180, mask=hidden))
     ax.set(facecolor="0.6")
     bar = ax.inset_axes((1.02, 0, 0.03, 1))
     ax.figure.colorbar(ax.collections[0], bar, label="electric vector (deg east of north)", ticks=range(0, 181, 45))
     return ax
 
 
-def _draw_spacetime(measurements: Measurements, ax: Axes, layer: Layer, positions: Array, brightness: Array) -> None:
+def draw_spacetime(measurements: Measurements, ax: Axes, layer: Layer, positions: Array, brightness: Array) -> None:
     """Time runs to the right. Gaps much longer than the usual step are left blank."""
     result = measurements.result
     (times, time_label), (unit, size) = time_axis(result.times_mjd), sky_unit(result)
@@ -164,6 +190,8 @@ def _draw_spacetime(measurements: Measurements, ax: Axes, layer: Layer, position
         for knot in (followed.component for followed in kinematics.followed if followed.kind == "knot"):
             distances = track.distance_of(knot.places_rad + kinematics.decomposition.core_rad[knot.epochs])
             ax.plot(times[knot.epochs], distances / size, ".-", color=GUIDE, lw=0.8, ms=3)
+        if ax.lines:
+            ax.legend(ax.lines[:1], ["fitted knots"], loc="upper left", fontsize=8)
     ax.set(xlabel=time_label, facecolor="0.85")
     ax.ticklabel_format(axis="x", useOffset=False)
 
@@ -176,13 +204,26 @@ def draw_route(ax: Axes, measurements: Measurements) -> None:
     ax.plot(places.imag, places.real, "--", color="white" if track else GUIDE, lw=1, scalex=False, scaley=False)
 
 
-def spacetime_figure(measurements: Measurements, style: Style, layer: Layer, angle: bool = False) -> Figure:
-    figure = Figure((11, 4.2), dpi=130)
-    sky, plot = figure.add_axes((0.065, 0.13, 0.305, 0.8)), figure.add_axes((0.52, 0.13, 0.4 if angle else 0.46, 0.8))
-    show(sky, measurements.result, layer, layer.frames.mean(0), f"{measurements.result.source}, mean frame")
+def sky_and_plot(with_bar: bool) -> tuple[Figure, Axes, Axes]:
+    """`with_bar` leaves room for a colour bar of the plot's own."""
+    figure = Figure((11, 4.2), dpi=120)
+    sky, plot = (
+        figure.add_axes((0.065, 0.13, 0.301, 0.79)),
+        figure.add_axes((0.52, 0.13, 0.4 if with_bar else 0.46, 0.79)),
+    )
+    return figure, sky, plot
+
+
+def spacetime_figure(measurements: Measurements, layer: Layer, angle: bool = False) -> Figure:
+    figure, sky, plot = sky_and_plot(with_bar=angle)
+    show(sky, measurements.result, layer, layer.frames.mean(0), measurements.result.source)
     draw_route(sky, measurements)
+    route = "along the path" if measurements.track else "round the ring"
+    sky.set_title(f"Mean frame, with the {route.split()[-1]} dashed", size=11)
     if angle:
-        plot_angle_spacetime(measurements, plot, layer)
+        plot_angle_spacetime(measurements, plot, layer).set_title(f"Electric vector {route}", size=11)
     else:
-        plot_spacetime(measurements, plot, style, layer)
+        plot_spacetime(measurements, plot, Style(), layer).set_title(
+            f"Brightness {route}, in the same colours", size=11
+        )
     return figure

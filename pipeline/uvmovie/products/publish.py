@@ -3,12 +3,16 @@
 from collections.abc import Callable
 
 from uvmovie.analysis.movie import Movie
+from uvmovie.products import maps
 from uvmovie.products.style import Style
-from uvmovie.products.video import write_fits_frames, write_pictures
+from uvmovie.products.video import write_pictures
 
 
 def write_frames(movie: Movie, progress: Callable[[float], None]) -> None:
-    for name in ("I", "dirty"):
-        write_pictures(movie, Style(), name, video=name == "I")
-        write_fits_frames(movie, name)
-        progress(0.6)
+    write_pictures(movie, Style(), "I", video=True)
+    progress(0.4)
+    write_pictures(movie, Style(), "dirty")
+    progress(0.6)
+    maps.write_model_images(movie)
+    maps.write_beam_images(movie)
+    maps.write_difmap_models(movie)

@@ -1,6 +1,7 @@
-"""Frames as PNG and FITS files, and as a video."""
+"""Frames as PNG files, and as a video."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,27 +9,28 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from uvmovie.analysis.interpolation import at_time
+from uvmovie.analysis.interpolation import Inbetweener, at_time
 from uvmovie.analysis.movie import Movie
-from uvmovie.analysis.sampling import Array
+from uvmovie.analysis.sampling import Array, blur
 from uvmovie.errors import RunError
 from uvmovie.products import figures
-from uvmovie.products.fitsfiles import write_fits
+from uvmovie.products.maps import frame_path
 from uvmovie.products.style import Layer, Style, date_label, make_layer
 from uvmovie.storage import atomic
 
 PANEL_WIDTH, HEIGHT, SKY, LEFT, TOP, DPI = 672, 560, 480, 80, 16, 112
-# Each stack's folder, file stem, FITS extensions by dataset, and unit.
-STACKS = {
-    "I": ("frames", "frame", {name: name.upper() for name in (*"IQUV", *(f"{s}_std" for s in "IQUV"))}, "JY/PIXEL"),
-    "dirty": ("dirty", "dirty", {"dirty": "I", "dirty_beam": "BEAM"}, "JY/BEAM"),
-}
+# The folder and the file stem of each stack's pictures.
+STACKS = {"I": ("frames", "frame"), "dirty": ("dirty", "dirty")}
 
 
 class Canvas:
-    """Panels side by side. Axes and colour bars are drawn once; each frame is pasted in, under its labels."""
+    """Panels side by side. Axes and colour bars are drawn once; each frame is pasted in, under its labels.
 
-    def __init__(self, result: Movie, layers: Sequence[Layer]) -> None:
+    With `between`, the first panel is the movie itself, and is drawn by that at times that have no frame.
+    """
+
+    def __init__(self, result: Movie, layers: Sequence[Layer], between: Inbetweener | None = None) -> None:
+        self._between = between
         self._result, self._layers, width = result, layers, PANEL_WIDTH * len(layers)
         figure = Figure((width / DPI, HEIGHT / DPI), dpi=DPI)
         self._canvas, self._panels = FigureCanvasAgg(figure), []
@@ -37,7 +39,8 @@ class Canvas:
                 ((number * PANEL_WIDTH + LEFT) / width, 1 - (TOP + SKY) / HEIGHT, SKY / width, SKY / HEIGHT)
             )
             image, marks = figures.draw_sky(ax, result, layer, layer.frames[0])
-            figure.colorbar(image, ax.inset_axes((1.02, 0, 0.035, 1)), label=layer.label)
+            figures.draw_bar(ax, image, layer)
+            marks += figures.draw_flow(ax, result, replace(layer, arrows=None))
             image.set_visible(False)
             self._panels.append(
                 (ax, [*marks, figures.corner_text(ax, result.source, right=True)], figures.corner_text(ax, ""))
@@ -47,10 +50,20 @@ class Canvas:
             np.ascontiguousarray(layer.cmap(np.linspace(0, 1, 256), bytes=True)).view("u4")[:, 0] for layer in layers
         ]
 
+    def _frame(self, layer: Layer, mjd: float) -> Array:
+        times = self._result.times_mjd
+        nearest = np.abs(times - mjd).argmin()
+        if times[nearest] == mjd:
+            return layer.frames[nearest]
+        if self._between is None or layer is not self._layers[0]:
+            return at_time(layer.frames, times, mjd)
+        frame = self._between.at(mjd)
+        return (blur(frame, self._result.grid, layer.beam) if layer.restored else frame) * np.float32(layer.scale)
+
     def draw(self, mjd: float) -> Image.Image:
         pixels, times = np.asarray(self._canvas.buffer_rgba()), self._result.times_mjd
         for number, (layer, (ax, marks, date)) in enumerate(zip(self._layers, self._panels, strict=True)):
-            frame = _frame(layer.frames, times, mjd)
+            frame = self._frame(layer, mjd)
             levels = Image.fromarray(np.ma.filled(layer.norm(frame), 0).astype(np.float32) * 255)
             levels = levels.resize((SKY, SKY), Image.Resampling.BICUBIC).convert("L")
             left = number * PANEL_WIDTH + LEFT
@@ -64,11 +77,6 @@ class Canvas:
             for artist in passing:
                 artist.remove()
         return Image.fromarray(pixels).convert("RGB")
-
-
-def _frame(frames: Array, times: Array, mjd: float) -> Array:
-    nearest = np.abs(times - mjd).argmin()
-    return frames[nearest] if times[nearest] == mjd else at_time(frames, times, mjd)
 
 
 def usual_rate(frames: int) -> float:
@@ -103,36 +111,29 @@ def write_video(path: Path, pictures: Iterable[Image.Image], rate: float) -> Non
             raise RunError(f"{path}: the video could not be written ({complaint.splitlines()[:1]}).")
 
 
-def _saved(canvas: Canvas, result: Movie, folder: Path, stem: str) -> Iterator[Image.Image]:
+def _saved(canvas: Canvas, result: Movie, folder: str, stem: str) -> Iterator[Image.Image]:
     for index, mjd in enumerate(result.times_mjd):
         picture = canvas.draw(mjd)
-        with atomic(folder / f"{stem}_{index:04}.png") as scratch:
+        with atomic(frame_path(result, folder, stem, index, "png")) as scratch:
             picture.save(scratch, "png", compress_level=1, compress_type=3)
         yield picture
 
 
 def write_pictures(result: Movie, style: Style, name: str, video: bool = False) -> None:
     """A PNG for each frame of I or dirty, and with `video` also movie.mp4."""
-    out, (folder, stem, _, _) = result.path.parent, STACKS[name]
-    pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, out / folder, stem)
+    pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, *STACKS[name])
     if video:
-        write_video(out / "movie.mp4", pictures, usual_rate(len(result)))
+        write_video(result.path.with_name("movie.mp4"), pictures, usual_rate(len(result)))
     for _ in pictures:
         pass
-
-
-def write_fits_frames(result: Movie, name: str) -> None:
-    """A FITS file for each frame."""
-    folder, stem, layers, unit = STACKS[name]
-    paths = [result.path.parent / folder / f"{stem}_{index:04}.fits" for index in range(len(result))]
-    write_fits(result, paths, layers, unit)
 
 
 def render_video(
     result: Movie, path: Path, style: Style, rate: float | None, seconds: float | None, beside: Sequence[str]
 ) -> None:
     """With `seconds`, the video lasts that long and runs evenly in real time, through interpolated frames."""
-    canvas, times = Canvas(result, [make_layer(result, name, style) for name in ("I", *beside)]), result.times_mjd
+    layers, times = [make_layer(result, name, style) for name in ("I", *beside)], result.times_mjd
+    canvas = Canvas(result, layers, Inbetweener(result))
     rate = rate or (24 if seconds else usual_rate(len(result)))
     if seconds:
         times = np.linspace(times[0], times[-1], max(2, round(seconds * rate)))
