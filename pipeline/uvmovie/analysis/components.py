@@ -20,6 +20,7 @@ from uvmovie.analysis.together import Together, present
 LEAST_TRAVEL, MOST_STRAYING = 0.8, 0.12
 # Upstream of the brightest point, a component of this share of its brightness is the core.
 FAINTEST_CORE = 0.1
+LEAST_BUMP = 1.35
 FINEST_BEAMS, BLENDED_BEAMS, SETTLED_BEAMS, TURNS = 0.2, 0.5, 0.002, 12
 
 
@@ -29,6 +30,7 @@ class Component:
 
     `draws` (K, n, 4) holds how flux, north, east and FWHM squared differ in each posterior sample.
     `misfit` (n, 4) holds their one-sigma errors from the noise and from the feature not being a Gaussian.
+    One that is not `distinct` makes no bump along the jet, and only helps to draw its smooth light.
     """
 
     epochs: Array
@@ -38,6 +40,7 @@ class Component:
     finest_rad: Array
     draws: Array
     misfit: Array
+    distinct: bool
 
 
 @dataclass(frozen=True)
@@ -71,12 +74,12 @@ def _find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
         return np.zeros((0, len(times), 4))
     steady = np.quantile([frame.brightness for frame in frames], 0.1, axis=0).astype(np.float32)
     standing, found = mean.grow(steady), [frame.grow(frame.brightness - steady) for frame in frames]
-    features = []
+    features, brightest = [], complex(*patch.points[:, steady.argmax()])
     for epoch, own in enumerate(found):
         near = np.abs(_places(own)[:, None] - _places(standing)) < BLENDED_BEAMS
         doubtful = (near & (patch.peaks(standing) > patch.peaks(own)[:, None])).any(1)
-        flow = _flow(movie, patch, own, epoch)
-        features.append(tracking.Features(_places(own), own[:, 0], patch.widths(own), flow, doubtful))
+        flow, outward = _flow(movie, patch, own, epoch), np.exp(1j * np.angle(_places(own) - brightest))
+        features.append(tracking.Features(_places(own), own[:, 0], patch.widths(own), flow, outward, doubtful))
     knots = []
     for track in tracking.follow(features, times):
         seen, gaussians = times[[epoch for epoch, _ in track]], np.array([found[epoch][k] for epoch, k in track])
@@ -88,7 +91,7 @@ def _find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
     return np.reshape(knots, (-1, len(times), 4))
 
 
-def _from_the_core(knot: Array, core: complex, times: Array) -> Array:
+def _from_the_core(knot: Array, core: Array, times: Array) -> Array:
     """A knot that was first seen near the core is put there in the epochs before, or it would drag the core along."""
     seen = np.nonzero(present(knot))[0][: tracking.MEMORY]
     middle, velocity = tracking.line(times[seen], _places(knot[seen]))
@@ -169,7 +172,20 @@ def decompose(movie: Movie, images: Array, core_rad: complex | None = None) -> D
         knots, earlier = fitted[len(standing) :], knots
         if turn and np.nanmax(np.abs(_places(knots) - _places(earlier))) < SETTLED_BEAMS:
             break
-    return _measured(movie, frames, *_with_passing(frames, fitted, precision, shared))
+    fitted, precision = _with_passing(frames, fitted, precision, shared)
+    distinct = [*_distinct(patch, standing), *[True] * (len(fitted) - len(standing))]
+    return _measured(movie, frames, fitted, precision, distinct)
+
+
+def _distinct(patch: Patch, standing: Array) -> list[bool]:
+    """Whether each is brighter than the geometric mean of the light upstream and downstream of it. A jet that fades
+    as a power or an exponential of the distance nowhere is. What rivals the core is a feature in any case."""
+    distinct, peaks = [True], patch.peaks(standing)
+    for place, width in zip(_places(standing[1:]), patch.widths(standing[1:]), strict=True):
+        step = 0.6 * width * np.exp(1j * np.angle(place - _places(standing[0])))
+        before, here, after = patch.draw_at(standing, place + step * np.array([-1, 0, 1]))
+        distinct.append(bool(here > LEAST_BUMP * np.sqrt(before * after)))
+    return (distinct | (peaks > 0.25 * peaks[0])).tolist()
 
 
 def _with_passing(frames: Sequence[Frame], fitted: Array, precision: Array, shared: Array) -> tuple[Array, Array]:
@@ -184,7 +200,9 @@ def _with_passing(frames: Sequence[Frame], fitted: Array, precision: Array, shar
     return np.concatenate([fitted, more]), np.concatenate([precision, _precision(patch, more, frames[0].noise_jy)])
 
 
-def _measured(movie: Movie, frames: Sequence[Frame], fitted: Array, precision: Array) -> Decomposition:
+def _measured(
+    movie: Movie, frames: Sequence[Frame], fitted: Array, precision: Array, distinct: Sequence[bool]
+) -> Decomposition:
     """Errors by linearising each epoch's fit, places from the core, and nothing that is under three sigma."""
     patch = frames[0].patch
     draws, misfit = np.zeros((movie.sample_count, *fitted.shape)), np.zeros(fitted.shape)
@@ -218,9 +236,13 @@ def _measured(movie: Movie, frames: Sequence[Frame], fitted: Array, precision: A
     components = [
         Component(
             np.nonzero(seen)[0],
-            *(part[k, seen] for part in (fitted[..., 0], places - places[0], fwhm, finest)),
+            fitted[k, seen, 0],
+            (places[k] - places[0])[seen],
+            fwhm[k, seen],
+            finest[k, seen],
             draws[:, k, seen],
             misfit[k, seen],
+            distinct[k],
         )
         for k, seen in enumerate(detected)
         if seen.any()

@@ -73,20 +73,24 @@ class Patch:
         """The mean FWHM of each Gaussian as it is seen."""
         return FWHM_PER_SIGMA * (self.variances + gaussians[..., 3:]).prod(-1) ** 0.25
 
-    def _shapes(self, gaussians: Array) -> tuple[Array, Array, Array]:
+    def _shapes(self, gaussians: Array, points: Array) -> tuple[Array, Array, Array]:
         """Each Gaussian of unit flux (K, P); offsets over variances (K, 2, P); and the variances (K, 2, 1)."""
         variances = (self.variances + gaussians[:, 3:]).astype(np.float32)[..., None]
-        offsets = self.points - gaussians[:, 1:3, None].astype(np.float32)
+        offsets = points - gaussians[:, 1:3, None].astype(np.float32)
         slopes = offsets / variances
         heights = np.sqrt(np.float32(self.variances.prod()) / variances.prod(1))
         return heights * np.exp(-0.5 * (slopes * offsets).sum(1).clip(max=50)), slopes, variances
 
     def draw(self, gaussians: Array) -> Array:
-        return gaussians[:, 0].astype(np.float32) @ self._shapes(gaussians)[0]
+        return gaussians[:, 0].astype(np.float32) @ self._shapes(gaussians, self.points)[0]
+
+    def draw_at(self, gaussians: Array, places: Array) -> Array:
+        """At other places than the patch's own."""
+        return gaussians[:, 0] @ self._shapes(gaussians, np.array([places.real, places.imag]))[0]
 
     def jacobian(self, gaussians: Array) -> Array:
         """(4 K, P)."""
-        shapes, slopes, variances = self._shapes(gaussians)
+        shapes, slopes, variances = self._shapes(gaussians, self.points)
         drawn = (gaussians[:, :1].astype(np.float32) * shapes)[:, None]
         swelling = 0.5 * (slopes**2 - 1 / variances).sum(1, keepdims=True)
         return np.concatenate([shapes[:, None], drawn * slopes, drawn * swelling], 1).reshape(-1, shapes.shape[1])

@@ -11,7 +11,7 @@ from uvmovie.analysis.sampling import Array, blur, place_of, sample
 
 # A feature is matched at this resolution, and may brighten or fade by this factor from one frame to the next.
 MATCHED_BEAMS, MOST_CHANGE = 0.1, 3.0
-MOST_STEPS = 24
+MOST_STEPS, CORE_BEAMS, CORE_GRIP = 24, 0.5, 2.5
 
 
 def at_time(frames: Any, times: Array, time: float) -> Array:
@@ -35,8 +35,8 @@ def at_time(frames: Any, times: Array, time: float) -> Array:
 class Inbetweener:
     """A movie at any time. With a flow, features are carried along it from the frames on either side.
 
-    Only light above a pixel's faintest can move. It does so if the flow finds it again in the other frame, or if it
-    outshines the steady light away from the core, as a new knot does. So a steady jet and a flickering core stay put.
+    Only light above a pixel's faintest can move, and none on the core. It moves if the flow finds it again in the
+    other frame, or if it outshines the steady light, as a new knot does. So a steady jet and a flickering core stay.
     With no flow, one frame fades into the next.
     """
 
@@ -58,6 +58,18 @@ class Inbetweener:
     def _steady(self) -> Array:
         return reduce(np.minimum, map(self._frame, range(len(self._times))))
 
+    @cached_property
+    def _free(self) -> Array:
+        """0 on the core and 1 away from it. The brightest steady point is a core as far as it stands alone."""
+        grid, reach = self._movie.grid, 1.5 * self._movie.resolution_rad
+        beam = Beam.circular(CORE_BEAMS * self._movie.resolution_rad)
+        smooth = blur(self._steady, grid, beam)
+        smooth /= max(smooth.max(), 0.3 * blur(self._frame(0), grid, beam).max(), 1e-30)
+        peak = place_of(grid, *np.unravel_index(smooth.argmax(), smooth.shape))
+        around = sample(smooth, grid, peak + reach * np.exp(2j * np.pi * np.arange(24) / 24)).max()
+        near = np.abs(place_of(grid, *np.indices(smooth.shape)) - peak) < reach
+        return 1 - np.clip((0.6 - around) / 0.2, 0, 1) * near * (CORE_GRIP * smooth - 0.5).clip(0, 1)
+
     def _origins(self, flow: Array, days: float) -> list[Array]:
         """The row and column from which the flow brings light to each pixel in that time, by the midpoint rule."""
         grid = self._movie.grid
@@ -69,9 +81,14 @@ class Inbetweener:
         return [grid.index(places.real), grid.index(places.imag)]
 
     def _carried(self, frame: Array, flow: Array, days: float) -> Array:
+        """Flux is kept, so light thins out where the flow spreads, and a point that it streams from feeds nothing."""
         from scipy.ndimage import map_coordinates
 
-        return map_coordinates(frame, self._origins(flow, days), order=3).clip(0)
+        origins = self._origins(flow, days)
+        (a, b), (c, d) = map(np.gradient, origins)
+        return map_coordinates(frame, origins, order=3).clip(0) * (a * d - b * c).clip(0, MOST_CHANGE).astype(
+            frame.dtype
+        )
 
     def _split(self, after: int, flow: Array) -> list[Array]:
         """The moving light of the frames before and at `after`, and how far each pixel belongs to what stands."""
@@ -82,10 +99,8 @@ class Inbetweener:
         stack = np.array([self._steady, early, late, self._carried(late, flow, -gap), self._carried(early, flow, gap)])
         smooth = blur(stack, movie.grid, Beam.circular(MATCHED_BEAMS * movie.resolution_rad))
         steady, here, there = np.split(smooth.clip(1e-6 * smooth.max() + 1e-30), [1, 3])
-        core = blur(steady, movie.grid, movie.beam).astype(float) ** 2
-        alone = (here / steady - 1).clip(0, 1) * (1 - 2 * core / core.max()).clip(0)
-        shares = np.maximum(MOST_CHANGE * there / here, alone).clip(0, 1)
-        self._parts = after, [early * shares[0], late * shares[1], 1 - alone.max(0)]
+        shares = np.maximum(MOST_CHANGE * there / here, here / steady - 1).clip(0, 1) * self._free
+        self._parts = after, [early * shares[0], late * shares[1], 1 - shares.max(0)]
         return self._parts[1]
 
     def at(self, mjd: float) -> Array:

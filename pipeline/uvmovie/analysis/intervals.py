@@ -32,7 +32,7 @@ class Interval(NamedTuple):
     def times(self, factor: float) -> "Interval":
         return Interval(*(part * factor for part in self))
 
-    def at(self, index: int) -> "Interval":
+    def at(self, index: Any) -> "Interval":
         return Interval(*(float(part[index]) for part in np.broadcast_arrays(*self)))
 
     def __str__(self) -> str:

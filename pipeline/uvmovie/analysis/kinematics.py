@@ -139,11 +139,11 @@ class Kinematics:
 
     def _kind(self, component: Component, motion: Motion | None) -> str:
         """The centre of a broad component wanders as its parts brighten, so a knot must move by half its size."""
-        if motion is None:
-            return "not followed"
+        if motion is None or not motion.moves:
+            return "smooth jet" if not component.distinct else "stationary" if motion else "not followed"
         travel = abs(motion.velocity) * np.ptp(self.times_mjd[component.epochs])
         size = np.hypot(np.median(component.fwhm_rad), self.resolution_rad)
-        return "knot" if motion.moves and travel > size / 2 else "drifting" if motion.moves else "stationary"
+        return "knot" if travel > size / 2 else "drifting"
 
     @cached_property
     def axis_deg(self) -> float:
@@ -162,7 +162,9 @@ class Kinematics:
         area = Interval.about(component.fwhm_rad**2, spread(draws[..., 3], misfit[:, 3]), 0)
         resolved = (component.fwhm_rad > component.finest_rad) & (area.low > 0)
         largest = np.maximum(np.sqrt(area.high), component.finest_rad)
-        fwhm = Interval(*(np.where(resolved, np.sqrt(part), np.nan) for part in area[:2]), largest)
+        fwhm = Interval(
+            np.where(resolved, component.fwhm_rad, np.nan), np.where(resolved, np.sqrt(area.low), np.nan), largest
+        )
         temperature = (self._temperature_k(*pair) for pair in zip(flux, (fwhm.value, largest, fwhm.low), strict=True))
         outward = _unit(places)
         measures = {

@@ -55,7 +55,9 @@ class Measurements:
             return None
         movie, core = self.result, None if self.core_rad is None else complex(*self.core_rad[::-1])
         found = decompose(movie, self.frames, core)
-        return found and Kinematics(found, movie.times_mjd, movie.frequency_hz, movie.resolution_rad, self.redshift)
+        if found is None:
+            return None
+        return Kinematics(found, movie.times_mjd, movie.frequency_hz, movie.resolution_rad, self.redshift)
 
     @cached_property
     def ridge(self) -> list[dict[str, Any]]:

@@ -53,7 +53,7 @@ def find_ridge(image: Array, grid: Grid, resolution_rad: float, core: complex) -
     for arc in arcs:
         ahead = arc * ((turns / heading).real > 0.8)
         if len(headings) < lit or ahead.max() > FAINTEST * smooth.max():
-            heading = np.exp(1j * np.angle(heading + 0.5 * (ahead**2 @ turns) / ((ahead**2).sum() + 1e-60)))
+            heading = np.exp(1j * np.angle(heading + 0.5 * (ahead**2 @ turns) / ((ahead**2).sum() + 1e-36)))
             lit = max(lit, len(headings) + 1)
         elif len(headings) > 1.5 * lit:
             break

@@ -58,7 +58,7 @@ def degrees(angle: Any) -> float:
 def offset_rad(place: Any) -> tuple[float, float]:
     """East and north, from a pair of angles."""
     try:
-        east, north = () if isinstance(place, str) else place
+        east, north = [place] if isinstance(place, str) else place
     except (TypeError, ValueError):
         raise InputError(f"{place} is not a place. Give east and north, like ('1 mas', '-2 mas').") from None
     return angle_rad(east), angle_rad(north)

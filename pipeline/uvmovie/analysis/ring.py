@@ -29,6 +29,8 @@ class Ring:
 def find_ring(image: Array, grid: Grid, resolution_rad: float) -> Ring | None:
     smooth = blur(image, grid, Beam(0.2 * resolution_rad, 0.2 * resolution_rad, 0))
     rows, columns = np.nonzero(smooth > 0.15 * smooth.max())
+    if not len(rows):
+        return None
     lit = place_of(grid, rows, columns)
     middle = (lit.real.max() + lit.real.min() + 1j * (lit.imag.max() + lit.imag.min())) / 2
     reach = np.abs(lit - middle).max() + grid.pixel_rad

@@ -12,7 +12,7 @@ from uvops.scattering import gaussian_response
 Array = NDArray[Any]
 
 
-def sample(frames: Array, grid: Grid, places: NDArray[np.complex128]) -> Array:
+def sample(frames: Array, grid: Grid, places: Array) -> Array:
     """Frames (..., N, N) at `places`, given as north + i east in radians so that their angle is east of north.
 
     Bilinear, and 0 outside the field.

@@ -11,6 +11,8 @@ from uvmovie.analysis.quantities import MAS
 from uvmovie.analysis.sampling import Array, restore, sample
 
 FAINTEST_SIGMAS = 5
+# The unresolved start of the jet pulls on a core's Gaussian by about this much, alike in every epoch and sample.
+BLENDING_BEAMS = 0.02
 # The largest one-sigma error at which each map is shown. A rotation measure is shown where its angle is.
 WORST = {"spectral_index": 0.3, "intrinsic_angle": 20.0}
 
@@ -46,7 +48,8 @@ def core_shift(movie: Movie, downstream: complex) -> list[dict[str, Any]]:
         shifts = (found.core_rad - np.interp(band.times_mjd, top.times_mjd, reference.core_rad)) / downstream
         count = min(band.sample_count, top.sample_count)
         draws = (found.core_draws[:count].mean(1) - reference.core_draws[:count].mean(1)) / downstream
-        misfit, row = np.hypot(found.core_misfit.mean(), reference.core_misfit.mean()), {}
+        blending = BLENDING_BEAMS * np.hypot(band.resolution_rad, top.resolution_rad)
+        misfit, row = np.sqrt(found.core_misfit.mean() ** 2 + reference.core_misfit.mean() ** 2 + blending**2), {}
         for name, part in (("shift_mas", np.real), ("sideways_mas", np.imag)):
             scatter = student(len(band) - 1) * part(shifts).std(ddof=1) / np.sqrt(len(band)) if len(band) > 1 else 0
             half = np.hypot(spread(part(draws), misfit), scatter)

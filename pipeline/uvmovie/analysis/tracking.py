@@ -10,10 +10,13 @@ from uvmovie.analysis.sampling import Array
 FEWEST_EPOCHS, MEMORY, MOST_MISSED = 4, 5, 2
 # One sigma for the change from one epoch to the next, and the chi-squared at which a link is worth nothing.
 PLACE_PER_WIDTH, LOG_FLUX, LOG_WIDTH, BLIND_JUMP, WORTH = 0.15, 0.4, 0.2, 1.5, 12.0
+# The most that a step against the flow adds to chi-squared.
+AGAINST = 6.0
 
 
 class Features(NamedTuple):
-    """Those of one epoch. `flow` is the velocity at each, or NaN where none is known.
+    """Those of one epoch. `flow` is the velocity at each, or NaN where none is known, and `outward`
+    points away from the brightest standing feature.
 
     A `doubtful` one lies on a brighter standing feature and may be only its flicker, so it cannot end a track.
     """
@@ -22,6 +25,7 @@ class Features(NamedTuple):
     fluxes: Array
     widths: Array
     flow: Array
+    outward: Array
     doubtful: Array
 
 
@@ -38,7 +42,7 @@ def line(times: Array, places: Array) -> tuple[complex, complex]:
 def _misfits(track: Track, epoch: int, features: Sequence[Features], times: Array) -> Array:
     """Chi-squared for each feature of `epoch` to be the next of the track."""
     last, index = track[-1]
-    place, flux, width, flow, _ = (part[index] for part in features[last])
+    place, flux, width, flow, outward, _ = (part[index] for part in features[last])
     elapsed, sigma = times[epoch] - times[last], PLACE_PER_WIDTH * width
     if len(track) > 1:
         seen = times[[k for k, _ in track[-MEMORY:]]]
@@ -46,13 +50,17 @@ def _misfits(track: Track, epoch: int, features: Sequence[Features], times: Arra
         ahead = times[epoch] - seen.mean()
         expected, sigma = middle + velocity * ahead, sigma * np.sqrt(1 + (1 + ahead**2 / seen.var()) / len(seen))
         sigma = np.hypot(sigma, 0.15 * abs(velocity * elapsed))
-    elif np.isnan(flow):
-        expected, sigma = place, np.hypot(sigma, BLIND_JUMP)
     else:
-        expected, sigma = place + flow * elapsed, np.hypot(2 * sigma, 0.5 * abs(flow * elapsed))
+        expected, sigma = place + np.nan_to_num(flow) * elapsed, np.hypot(sigma, BLIND_JUMP)
     others = features[epoch]
-    moved = np.abs(others.places - expected) / sigma
-    return moved**2 + (np.log(others.fluxes / flux) / LOG_FLUX) ** 2 + (np.log(others.widths / width) / LOG_WIDTH) ** 2
+    steps = others.places - place
+    # Evenly spaced knots can be linked in several ways. The flow chooses, or else that jets seldom run backwards.
+    if np.isnan(flow):
+        against = AGAINST * ((steps * np.conj(outward)).real < -PLACE_PER_WIDTH * width)
+    else:
+        against = np.abs(steps - flow * elapsed) ** 2 / ((PLACE_PER_WIDTH * width) ** 2 + abs(flow * elapsed) ** 2 / 4)
+    moved = (np.abs(others.places - expected) / sigma) ** 2 + np.minimum(against, AGAINST)
+    return moved + (np.log(others.fluxes / flux) / LOG_FLUX) ** 2 + (np.log(others.widths / width) / LOG_WIDTH) ** 2
 
 
 def _extended(track: Track, worth: float, features: Sequence[Features], times: Array) -> tuple[float, Track]:

@@ -15,9 +15,9 @@ from uvmovie.products.panels import MODEL, legend, panel, with_bars
 from uvmovie.products.style import Layer
 
 MAPS = {
-    "spectral_index": ("Spectral index", "α, with S ∝ ν^α", "Spectral_r"),
-    "rotation_measure": ("Rotation measure", "rad / m²", "coolwarm"),
-    "intrinsic_angle": ("Intrinsic angle", "deg east of north", "twilight_shifted"),
+    "spectral_index": ("Spectral index", " α (S ∝ ν^α)", "Spectral_r"),
+    "rotation_measure": ("Rotation measure", " (rad / m²)", "coolwarm"),
+    "intrinsic_angle": ("Intrinsic angle", " (deg)", "twilight_shifted"),
 }
 BLANK = "0.55"
 
@@ -34,7 +34,7 @@ def band_layer(movie: Movie, name: str) -> Layer:
     low, high = (0, high) if name != measured else (min(low, -1), max(high, 0.5)) if "index" in name else (low, high)
     if name == "intrinsic_angle":
         frames, low, high = frames % 180, 0, 180
-    label = f"{title.lower()} ({unit})" if name == measured else f"error of the {title.lower()} (one sigma)"
+    label = f"{title.lower()}{unit}" if name == measured else f"one-sigma error of the {title.lower()}{unit}"
     return Layer(frames, label, colormaps[colours].with_extremes(bad=BLANK), Normalize(low, high), movie.beam)
 
 

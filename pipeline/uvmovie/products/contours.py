@@ -1,6 +1,6 @@
 """Contour maps as journals print them: black lines, the beam, and the peak and levels in words."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -81,19 +81,25 @@ def draw_map(ax: Axes, movie: Movie, own: Map, view: tuple[complex, float]) -> N
 
 
 def mark_components(ax: Axes, measurements: Measurements, index: int) -> None:
-    """A circle of each component's FWHM, with its name."""
+    """A circle of each component's FWHM, with its name; or dotted and unnamed, for a part of the smooth jet."""
     if (kinematics := measurements.kinematics) is None:
         return
     size, core = sky_unit(measurements.result)[1], kinematics.decomposition.core_rad[index]
     rows = [row for row in kinematics.components if row["frame"] == index]
-    for number, row in enumerate(sorted(rows, key=lambda row: row["distance_mas"].value)):
+    for number, row in enumerate(
+        sorted(rows, key=lambda row: (row["kind"] == "smooth jet", row["distance_mas"].value))
+    ):
         place = (core + (row["north_mas"].value + 1j * row["east_mas"].value) * MAS) / size
         at, radius = (place.imag, place.real), np.nan_to_num(row["fwhm_mas"].value) * MAS / size / 2
-        ax.add_artist(Circle(at, radius, fill=False, color=MARK, lw=0.7))
+        ax.add_artist(
+            Circle(at, radius, fill=False, color=MARK, lw=0.7, ls=":" if row["kind"] == "smooth jet" else "-")
+        )
+        if row["kind"] == "smooth jet":
+            continue
         # Names stand to either side of the jet in turn, clear of its contours.
-        away = 1j * np.exp(1j * np.radians(kinematics.axis_deg)) * (-1) ** number * (24 + 11 * (number // 2 % 2))
+        away = 1j * np.exp(1j * np.radians(kinematics.axis_deg)) * (-1) ** number * (32 + 12 * (number // 2 % 2))
         line = {"arrowstyle": "-", "color": MARK, "lw": 0.4, "shrinkA": 0, "shrinkB": 0, "patchA": None}
-        text = {"textcoords": "offset points", "color": MARK, "size": 7, "ha": "center", "va": "center"}
+        text: dict[str, Any] = {"textcoords": "offset points", "color": MARK, "size": 7, "ha": "center", "va": "center"}
         ax.annotate("", at, (-0.8 * away.imag, 0.8 * away.real), "data", "offset points", line)
         ax.annotate(row["component"], at, (-away.imag, away.real), **text)
 
@@ -114,7 +120,7 @@ def contour_figure(measurements: Measurements) -> Figure:
     if movie.is_wide or len(movie) == 1:
         indices += np.unique(np.linspace(0, len(movie) - 1, MOST_EPOCHS).round().astype(int)).tolist()
     maps = [make_map(movie, index) for index in indices]
-    view, columns = window(movie, maps), min(len(maps), COLUMNS)
+    view, columns = window(movie, maps), 2 if len(maps) == 4 else min(len(maps), COLUMNS)
     rows, side = -(-len(maps) // columns), 3.0 if len(maps) > 1 else 4.2
     width, height = columns * (side + 0.75) + 0.15, rows * (side + 1.25) + 0.35
     figure = Figure((width, height), dpi=120)

@@ -106,7 +106,14 @@ def draw_flow(ax: Axes, result: Movie, layer: Layer) -> list[Artist]:
     size, marks = sky_unit(result)[1], list[Artist]()
     if layer.arrows is not None:
         tails, moves = layer.arrows.tails / size, (layer.arrows.tips - layer.arrows.tails) / size
-        in_place = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.005, "ec": "black", "lw": 0.3}
+        in_place: dict[str, Any] = {
+            "angles": "xy",
+            "scale_units": "xy",
+            "scale": 1,
+            "width": 0.005,
+            "ec": "black",
+            "lw": 0.3,
+        }
         marks.append(ax.quiver(tails.imag, tails.real, moves.imag, moves.real, color=ARROW_COLOUR, **in_place))
     for number, (length, text, colour) in enumerate(layer.legend()):
         height, start = 0.87 - 0.07 * number, 0.97 - length / result.grid.fov_rad
@@ -194,6 +201,7 @@ def draw_spacetime(measurements: Measurements, ax: Axes, layer: Layer, positions
             ax.legend(ax.lines[:1], ["fitted knots"], loc="upper left", fontsize=8)
     ax.set(xlabel=time_label, facecolor="0.85")
     ax.ticklabel_format(axis="x", useOffset=False)
+    ax.locator_params("x", nbins=5)
 
 
 def draw_route(ax: Axes, measurements: Measurements) -> None:

@@ -1,5 +1,7 @@
 """Plots of a jet: its components' distances against time, and its width."""
 
+import itertools
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,16 +15,19 @@ from uvmovie.products.panels import DATA, legend, panel, plain_axes, series_styl
 
 
 def plot_kinematics(kinematics: Kinematics, ax: Axes) -> Axes:
-    """Knots are filled, other components are open, and those of one epoch alone are grey."""
+    """Knots are filled and other features open. Parts of the smooth jet, and what one epoch alone shows, are grey."""
     times_mjd, speeds = kinematics.times_mjd, {row["component"]: row for row in kinematics.motions}
-    (times, time_label), passing = time_axis(times_mjd), "in one epoch only"
-    for number, (label, kind, component, motion) in enumerate(kinematics.followed[1:]):
+    (times, time_label), named, numbers = time_axis(times_mjd), set(), itertools.count()
+    for label, kind, component, motion in kinematics.followed[1:]:
         distances = gathered([row for row in kinematics.components if row["component"] == label], "distance_mas")
-        if label.startswith("X"):
-            with_bars(ax, times[component.epochs], distances, passing, color="0.6", marker="x")
-            passing = "_"
+        if label.startswith("X") or kind == "smooth jet":
+            words, marker = ("in one epoch only", "x") if label.startswith("X") else ("parts of the smooth jet", ".")
+            with_bars(
+                ax, times[component.epochs], distances, "_" * (words in named) + words, color="0.65", marker=marker
+            )
+            named.add(words)
             continue
-        style = series_style(number)
+        style = series_style(next(numbers))
         words = f"{speeds[label]['speed_mas_per_year']} mas/yr" if motion and motion.moves else kind
         filling = {"ms": 5} if kind == "knot" else {"mfc": "none", "ms": 4}
         with_bars(ax, times[component.epochs], distances, f"{label}: {words}", **style, **filling)

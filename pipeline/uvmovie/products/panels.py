@@ -1,5 +1,7 @@
 """What the report's small plots share."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -27,12 +29,12 @@ def plain_axes(ax: Axes) -> None:
 
 def legend(ax: Axes, columns: int = 3, markerscale: float = 1, beside: bool = False) -> None:
     """Above the plot or `beside` it, where it hides no data."""
-    place = (
+    place: dict[str, Any] = (
         {"loc": "upper left", "bbox_to_anchor": (1, 1)}
         if beside
         else {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
     )
-    spacing = {
+    spacing: dict[str, Any] = {
         "handletextpad": 0.3,
         "columnspacing": 0.9,
         "labelspacing": 0.25,
@@ -44,13 +46,13 @@ def legend(ax: Axes, columns: int = 3, markerscale: float = 1, beside: bool = Fa
         text.set_parse_math(False)
 
 
-def series_style(number: int) -> dict[str, object]:
+def series_style(number: int) -> dict[str, Any]:
     """Colour and marker together tell fifty series apart."""
     return {"color": colormaps["tab10"](number % 10), "marker": "os^Dv"[(number + number // 10) % 5]}
 
 
-def with_bars(ax: Axes, x: object, measured: Interval, label: str, **style: object) -> None:
-    style = {"color": DATA, "marker": "o", "ms": 3.5, "ls": ""} | style
+def with_bars(ax: Axes, x: Any, measured: Interval, label: str, **style: Any) -> None:
+    style = {"color": DATA, "marker": "o", "ms": 3.5, "ls": "", **style}
     ax.plot(x, measured.value, label=label, **style)
     if np.isfinite(measured.low).any():
         ax.vlines(x, measured.low, measured.high, color=style["color"], alpha=0.5, lw=1)

@@ -85,7 +85,9 @@ def write_report(movie: Movie, style: Style, about: Mapping[str, Any] | None = N
     about = {key: given.get(key) for key in ABOUT}
     measurements, times = measurements_of(movie, about), movie.times_mjd
     layers = {title: make_layer(movie, name, style) for name, title in PANELS.items() if name in movie}
-    layers |= {title: bands.band_layer(movie, name) for name, (title, *_) in bands.MAPS.items() if name in movie}
+    for name, (title, *_) in bands.MAPS.items():
+        shown = {title: name, f"{title}: error": f"{name}_std"}
+        layers |= {words: bands.band_layer(movie, own) for words, own in shown.items() if own in movie}
     layer = layers[PANELS["I"]]
     page = {
         "title": about["name"] or movie.source,

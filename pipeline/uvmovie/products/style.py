@@ -65,7 +65,7 @@ class Layer:
 
     def bar_ticks(self) -> list[tuple[float, str]]:
         """Round values on the colour bar, and how each is written."""
-        low, high = self.norm.inverse([0.0, 1.0])
+        low, high = np.asarray(self.norm.inverse([0.0, 1.0]))
         locator = (
             ticker.LogLocator() if isinstance(self.norm, colors.LogNorm) else ticker.MaxNLocator(5, steps=[1, 2, 5])
         )

@@ -60,7 +60,7 @@ def _table(rows: Iterable[Mapping[str, Any]]) -> Table | None:
 def cell(value: Any) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{key} {part}" for key, part in value.items())
-    return "–" if value is None else digits(value, 3) if isinstance(value, float | np.floating) else str(value)
+    return "–" if value is None else digits(float(value), 3) if isinstance(value, float | np.floating) else str(value)
 
 
 def _measured(row: Mapping[str, Any], columns: Mapping[str, tuple[str, float]]) -> dict[str, Any]:
