@@ -93,6 +93,8 @@ def test_self_calibrated_files_keep_every_row_channel_and_product(tmp_path, pyuv
     np.testing.assert_allclose(theirs.freq_array, HZ.ravel())
     np.testing.assert_allclose(theirs.channel_width, 1e6)
     np.testing.assert_allclose(theirs.integration_time, 20)
+    places_s = angles(theirs.time_array[:1] - JD)[3][0]
+    assert theirs.uvw_array[0, 2] == pytest.approx((places_s[1, 2] - places_s[0, 2]) * 299792458, rel=1e-3)
     np.testing.assert_allclose(theirs.time_array[0], JD + 0.75, rtol=0, atol=1e-7)
     np.testing.assert_allclose(theirs.nsample_array[0, 0], 100 / 2**2 * np.abs(gains[0, 0, :2].prod()) ** 2, rtol=1e-5)
 

@@ -66,7 +66,7 @@ def read_antennas(versions: dict[int, Table], sample: Sample, linear: bool, hist
         if "pyuvdata" in history:
             # To pyuvdata, 6 and 7 are phased and fixed antennas, whose feeds stand still like those of an alt-az mount.
             mounts = np.where(mounts > 5, 0, mounts)
-        names = [name or str(number) for name, number in zip(table.texts("ANNAME"), numbers, strict=True)]
+        names = [clean_text(text).upper() or str(n) for text, n in zip(table.columns["ANNAME"], numbers, strict=True)]
         feeds = [a + b for a, b in zip(table.texts("POLTYA"), table.texts("POLTYB"), strict=True)]
         known = {pair for pair in feeds if pair in ("RL", "LR", "XY", "YX")}
         for row, name in enumerate(_distinct(names, places)):

@@ -17,7 +17,7 @@ from uvmovie.campaign.manifest import Manifest
 from uvmovie.campaign.mounts import feed_angles
 from uvmovie.campaign.uvfits import Rows, UvFile
 from uvmovie.campaign.visibilities import Station, Visibilities
-from uvmovie.campaign.writing import Contents, Writer
+from uvmovie.campaign.writing import Contents, Writer, integration_times
 from uvmovie.storage import atomic, header_text
 from uvmovie.units import to_datetime
 from uvops.jones import Complex, baseline_matrix, jones
@@ -105,13 +105,8 @@ class _Export:
             turned = pairs[:, 0] > pairs[:, 1]
             values[turned], weights[turned] = (part[turned][..., REVERSED] for part in (values, weights))
             values[turned], uvw_s[turned] = values[turned].conj(), -uvw_s[turned]
-            usual_s = min(self.reduction.look.cadence, 300.0)
-            columns = (
-                rows.time_mjd,
-                np.where(rows.integration_s > 0, rows.integration_s, usual_s),
-                uvw_s,
-                np.sort(pairs),
-            )
+            integration_s = integration_times(rows.integration_s, self.reduction.look.cadence)
+            columns = rows.time_mjd, integration_s, uvw_s, np.sort(pairs)
             night, crossed = self.reduction.night_of(rows.time_mjd), pairs[:, 0] != pairs[:, 1]
             for key in set(zip(night[crossed].tolist(), rows.setup[crossed].tolist(), strict=True)):
                 own = crossed & (night == key[0]) & (rows.setup == key[1])

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 CHUNK_BYTES = 8 * 2**20
 STOKES_NAMES = dict(enumerate("IQUV", 1)) | dict(enumerate(["YX", "XY", "YY", "XX", "LR", "RL", "LL", "RR"], -8))
 _TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_COLUMN_TYPES = {"A": "u1", "L": "u1", "B": "u1", "I": ">i2", "J": ">i4", "K": ">i8", "E": ">f4", "D": ">f8"}
+_COLUMN_TYPES |= {"C": ">c8", "M": ">c16", "P": ">i8", "Q": ">c16"}
 # What AIPS puts in place of a flagged value when it compresses data.
 COMPRESSED_BLANK = -32768
 _AXES = ("IF", "FREQ", "STOKES", "COMPLEX")
@@ -142,18 +144,37 @@ class Table(NamedTuple):
 
 
 def tables(hdus: fits.HDUList, name: str) -> dict[int, Table]:
-    """Every version of an AIPS table, in rising order. Numbers are scaled; text stays bytes, since it can hold junk."""
-    found = {}
-    for hdu in hdus[1:]:
-        if hdu.name == f"AIPS {name}":
-            raw = np.asarray(hdu.data)
-            columns = {
-                key.upper(): np.asarray(raw[key] if raw.dtype[key].base.kind == "S" else hdu.data[key])
-                for key in hdu.data.names
-                if raw.dtype[key].itemsize
-            }
-            found[int(hdu.header.get("EXTVER", 1))] = Table(hdu.header, columns)
-    return dict(sorted(found.items()))
+    """Every version of an AIPS table, in rising order."""
+    found = {int(hdu.header.get("EXTVER", 1)): hdu for hdu in hdus[1:] if hdu.name == f"AIPS {name}"}
+    return {version: Table(found[version].header, _columns(found[version])) for version in sorted(found)}
+
+
+def _columns(hdu: fits.BinTableHDU) -> dict[str, NDArray[Any]]:
+    """Numbers are scaled, and text stays bytes, since it can hold junk. astropy's own columns cost half of the time
+    that it takes to read a small file."""
+    header, info = hdu.header, hdu.fileinfo()
+    if header["XTENSION"] == "TABLE":
+        raise LayoutError(f"its {hdu.name} table is an old one in ASCII. Load it into AIPS and export it again")
+    rows, width, start, columns = int(header["NAXIS2"]), int(header["NAXIS1"]), 0, {}
+    info["file"].seek(info["datLoc"])
+    table = np.frombuffer(info["file"].read(rows * width), "u1").reshape(rows, width)
+    for n in range(1, int(header["TFIELDS"]) + 1):
+        digits, kind = re.findall(r"^\s*(\d*)([A-Z])", header[f"TFORM{n}"])[0]
+        count = int(digits or 1)
+        size = -(-count // 8) if kind == "X" else count * np.dtype(_COLUMN_TYPES[kind]).itemsize
+        cells, start = np.ascontiguousarray(table[:, start : start + size]), start + size
+        if not count:
+            continue
+        if kind in "XL":
+            column = np.unpackbits(cells, 1, count) > 0 if kind == "X" else cells == ord("T")
+        else:
+            column = cells.view(f"S{count}" if kind == "A" else _COLUMN_TYPES[kind])
+        if kind != "A" and (f"TSCAL{n}" in header or f"TZERO{n}" in header):
+            column = column * header.get(f"TSCAL{n}", 1) + header.get(f"TZERO{n}", 0)
+        columns[clean_text(header[f"TTYPE{n}"]).upper()] = column[:, 0] if column.shape[1] == 1 else column
+    if start != width:
+        raise LayoutError(f"the columns of its {hdu.name} table do not fill its rows. Copy or export it again")
+    return columns
 
 
 def read_frequencies(hdus: fits.HDUList, groups: Groups) -> dict[int, NDArray[np.float64]]:

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from uvmovie.campaign.layout import STOKES_NAMES
 from uvmovie.campaign.visibilities import Source, Station
 from uvmovie.storage import header_text
-from uvmovie.units import JD_OF_MJD_ZERO, to_datetime
-from uvops.geometry import DEGREES_PER_DAY, hour_angle
+from uvmovie.units import JD_OF_MJD_ZERO, LIGHT_M_PER_S, to_datetime
+from uvops.geometry import DEGREES_PER_DAY, baseline_uvw, hour_angle
 
 Array = NDArray[np.float64]
-BLOCK_BYTES = 2880
+BLOCK_BYTES, NOMINAL_INTEGRATION_S = 2880, 300.0
 PARAMETERS = ("UU---SIN", "VV---SIN", "WW---SIN", "BASELINE", "DATE", "DATE", "INTTIM")
 
 
@@ -45,6 +45,12 @@ class Contents:
         return to_datetime(np.floor(self.first_mjd)).date().isoformat()
 
 
+def integration_times(given_s: Array, cadence_s: float) -> Array:
+    """Those that are given, where they can be true. AIPS and DIFMAP often leave sums of millions of seconds."""
+    plausible = (given_s > 0) & (given_s <= min(2 * cadence_s, 3600))
+    return np.where(plausible, given_s, min(cadence_s, NOMINAL_INTEGRATION_S))
+
+
 class Writer:
     """One source and one frequency setup. The file is whole once `finish` has been called."""
 
@@ -62,6 +68,8 @@ class Writer:
         weights: NDArray[Any],
     ) -> None:
         """`pairs` index the stations, lower first. `values` and `weights` are (rows, IF, channel, product)."""
+        if not uvw_s[:, 2].any():
+            uvw_s = np.c_[uvw_s[:, :2], self._w_s(time_mjd, uvw_s[:, :2], pairs)]
         first, second = pairs.T + 1
         baseline = 256 * first + second if len(self._contents.stations) < 256 else 2048 * first + second + 65536
         table, day = np.empty((len(pairs), len(PARAMETERS) + 3 * values[0].size), ">f4"), np.floor(time_mjd)
@@ -72,6 +80,13 @@ class Writer:
         with self._path.open("ab") as file:
             file.write(table.data)
         self._count += len(pairs)
+
+    def _w_s(self, time_mjd: Array, uv_s: Array, pairs: NDArray[np.int64]) -> Array:
+        """From the stations' places, for data that have none, and with the sign that u and v have."""
+        source, places = self._contents.source, np.array([s.position_m for s in self._contents.stations], float)
+        hours, dec = hour_angle(time_mjd, source.ra_deg), np.radians(source.dec_deg)
+        expected_s = baseline_uvw(places[pairs[:, 0]] - places[pairs[:, 1]], hours, dec) / LIGHT_M_PER_S
+        return expected_s[:, 2] * np.copysign(1, np.sum(expected_s[:, :2] * uv_s))
 
     def finish(self) -> None:
         tables = io.BytesIO()
