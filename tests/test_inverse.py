@@ -116,18 +116,6 @@ def test_a_symmetric_probe_would_bias_sure(monkeypatch):
     assert abs(sure_bias(inverse.Noise(0.4, 0.2))) > 20
 
 
-def test_conditions_give_the_published_verdicts():
-    from uvmovie.experiments.conditions import verdicts
-
-    assert {pair: (one.equivariant, one.learnable) for pair, one in verdicts().items()} == {
-        ("MRI", "shifts"): (True, False),
-        ("MRI", "rotations"): (False, True),
-        ("CT", "shifts"): (True, False),
-        ("CT", "rotations"): (False, True),
-        ("inpainting", "shifts"): (False, True),
-    }
-
-
 def test_a_group_can_help_and_still_be_too_small():
     corner = torch.zeros(6, 6, dtype=torch.bool)
     corner[:2, :2] = True

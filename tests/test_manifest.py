@@ -64,6 +64,7 @@ def test_as_people_type_and_save_it(tmp_path, fov, encoding):
             "its aliases expand",
             id="aliases",
         ),
+        ("files: a\nmounts: {LM: nasmyth}", "mounts.LM: .*nasmyth-left, waveguide-right"),
         ("name: x", "files: missing"),
         ("", "expected the keys files"),
     ],
@@ -73,8 +74,8 @@ def test_mistakes_are_named(tmp_path, text, message):
         load(tmp_path, text)
 
 
-def test_tabs_that_indent_nothing_and_modest_aliases_are_read(tmp_path):
-    text = "files: a.uvfits\t\n\t\nframes:\tscan \t# why\ngain_priors: {LM: &wide 1.1,\tPV: *wide}\t\r\n"
+def test_idle_tabs_pasted_spaces_and_modest_aliases_are_read(tmp_path):
+    text = "files:\n\xa0\xa0-\xa0a.uvfits\t\n \t\nframes:\tscan \t# why\ngain_priors: {LM: &wide 1.1,\tPV: *wide}\t\r\n"
     manifest = load(tmp_path, text)
     assert (manifest.files[0].path, manifest.frames) == ("a.uvfits", "scan")
     assert manifest.gain_priors == {"LM": 1.1, "PV": 1.1}

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Each command imports what it needs when it runs."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -184,6 +185,8 @@ def experiment(
 
 
 def main() -> None:
+    # Collecting during the imports costs some tenths of a second.
+    gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()

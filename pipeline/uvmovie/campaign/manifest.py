@@ -55,6 +55,14 @@ def _stokes(value: Any) -> str:
     return "".join(filter(str.isalpha, str(value).upper()))
 
 
+def _mount(value: Any) -> str:
+    from uvops.geometry import MOUNTS
+
+    if _word(value) not in MOUNTS:
+        raise ValueError(f"{value!r} is not a mount. Choose from {', '.join(MOUNTS)}")
+    return _word(value)
+
+
 def _listed(item: Callable[[Any], Any] = lambda value: value) -> BeforeValidator:
     return BeforeValidator(lambda value: [item(v) for v in (value if isinstance(value, list | tuple) else [value])])
 
@@ -151,7 +159,7 @@ class Manifest(_Section):
     method: Annotated[Literal["decoder", "equivariant"], Word] = "decoder"
     stokes: Annotated[Literal["I", "IQU", "IQUV"], BeforeValidator(_stokes)] = "I"
     feed_rotation: Annotated[Literal["removed", "present"], Word] | None = None
-    mounts: dict[Station, Annotated[Literal["alt-az", "equatorial", "x-y", "nasmyth-right", "nasmyth-left"], Word]] = {}
+    mounts: dict[Station, Annotated[str, BeforeValidator(_mount)]] = {}
     calibration: Annotated[Literal["calibrated", "uncalibrated"], Word] = "uncalibrated"
     frames: Annotated[
         Literal["epoch", "scan"] | float, _measure(units.DURATION, "3 min", DURATIONS, "epoch", "scan")

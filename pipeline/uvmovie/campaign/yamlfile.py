@@ -9,8 +9,8 @@ import yaml
 from uvmovie import limits
 from uvmovie.errors import InputError
 
-# YAML forbids tabs even where they indent nothing, and nobody can see them there.
-_IDLE_TABS = re.compile(r"(?<=[:,-])[ ]*\t[ \t]*|(?<![ \t])[ \t]+(?=#|\r?$)", re.MULTILINE)
+# YAML forbids tabs even where they indent nothing, and takes the no-break spaces of pasted text for letters.
+_BLANKS = re.compile(r"^[ \xa0]+(?=\S)|(?<=[:,-])[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]+(?=#|\r?$)", re.MULTILINE)
 
 
 class _Refusal(yaml.MarkedYAMLError):
@@ -60,7 +60,7 @@ def read_yaml(path: Path) -> Any:
         if len(content) > limits.MANIFEST_BYTES:
             raise InputError(f"{path}: it is too long for a manifest. List files by a pattern such as '*.uvfits'.")
         text = yaml.reader.Reader(content).prefix(len(content)).rstrip("\0")
-        return yaml.load(_IDLE_TABS.sub(lambda blank: blank[0].replace("\t", " "), text), _TextLoader)
+        return yaml.load(_BLANKS.sub(lambda blank: " " * len(blank[0]), text), _TextLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path of the manifest.") from None
     except yaml.MarkedYAMLError as error:

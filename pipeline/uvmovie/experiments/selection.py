@@ -36,7 +36,7 @@ def model_selection(job: Job) -> dict[str, Any]:
     noise = inverse.Noise(TRAINING_SIGMA)
     fits = [inverse.fit_shared(inverse.Identity(), noise, one[:TRAINING], 28, **options) for one in digits]
     truth = digits[:, TRAINING : TRAINING + EACH].transpose(0, 1).flatten(0, 1)
-    labels = torch.arange(len(truth)) % 10
+    labels = torch.arange(len(truth)) % len(digits)
     results: dict[str, Any] = {}
     figure = Figure((15, 7), layout="constrained")
     for panel, (name, (operator, variance)) in zip(
@@ -63,12 +63,12 @@ def model_selection(job: Job) -> dict[str, Any]:
 
 
 def _draw(panel: SubFigure, name: str, pictures: Tensor, table: Tensor) -> None:
-    left, right = panel.subplots(1, 2)
+    (left, right), digits = panel.subplots(1, 2), range(table.shape[1])
     left.imshow(pictures.permute(0, 2, 1, 3).flatten(2).flatten(0, 1), cmap="gray", vmin=0, vmax=1)
     left.set(title=f"{name}: each generator's posterior mean", yticks=[])
-    left.set_xticks(range(14, 28 * 12, 28), ["truth", "data", *map(str, range(10))])
+    left.set_xticks(range(14, 28 * (len(digits) + 2), 28), ["truth", "data", *map(str, digits)])
     right.imshow((table - table.amin(1, keepdim=True)).log1p(), cmap="Blues", vmax=10, aspect="auto")
-    right.set(title="-ELBOProxy; the lowest wins", xticks=range(10), xlabel="generator", ylabel="true digit")
+    right.set(title="-ELBOProxy; the lowest wins", xticks=digits, xlabel="generator", ylabel="true digit")
     for row, values in enumerate(table):
         for column, value in enumerate(values):
             right.text(column, row, f"{value:.1f}", ha="center", va="center", size=8)
