@@ -20,7 +20,7 @@ from uvmovie.analysis.together import Together, present
 LEAST_TRAVEL, MOST_STRAYING = 0.8, 0.12
 # Upstream of the brightest point, a component of this share of its brightness is the core.
 FAINTEST_CORE = 0.1
-LEAST_BUMP = 1.35
+LEAST_BUMP, LEAST_STRENGTH = 1.35, 9.0
 FINEST_BEAMS, BLENDED_BEAMS, SETTLED_BEAMS, TURNS = 0.2, 0.5, 0.002, 12
 
 
@@ -31,6 +31,7 @@ class Component:
     `draws` (K, n, 4) holds how flux, north, east and FWHM squared differ in each posterior sample.
     `misfit` (n, 4) holds their one-sigma errors from the noise and from the feature not being a Gaussian.
     One that is not `distinct` makes no bump along the jet, and only helps to draw its smooth light.
+    A `tracked` one was found by its motion, and the others where they stand.
     """
 
     epochs: Array
@@ -41,6 +42,7 @@ class Component:
     draws: Array
     misfit: Array
     distinct: bool
+    tracked: bool
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def _find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
     if len(times) < tracking.FEWEST_EPOCHS:
         return np.zeros((0, len(times), 4))
     steady = np.quantile([frame.brightness for frame in frames], 0.1, axis=0).astype(np.float32)
-    standing, found = mean.grow(steady), [frame.grow(frame.brightness - steady) for frame in frames]
+    standing, found = mean.grow(steady), [frame.grow(frame.brightness - steady, PRICE / 2) for frame in frames]
     features, brightest = [], complex(*patch.points[:, steady.argmax()])
     for epoch, own in enumerate(found):
         near = np.abs(_places(own)[:, None] - _places(standing)) < BLENDED_BEAMS
@@ -88,7 +90,31 @@ def _find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
         straying = np.sqrt(np.mean(np.abs(_places(gaussians) - middle - velocity * (seen - seen.mean())) ** 2))
         if travel > LEAST_TRAVEL * np.median(patch.widths(gaussians)) and straying < MOST_STRAYING * travel:
             knots.append(np.transpose([np.interp(times, seen, part, np.nan, np.nan) for part in gaussians.T]))
-    return np.reshape(knots, (-1, len(times), 4))
+    return _standing_out(frames, np.reshape(knots, (-1, len(times), 4)))
+
+
+def _drawn(patch: Patch, gaussians: Array) -> Array:
+    """(T, P) from (K, T, 4)."""
+    return np.array([patch.draw(own[present(own)]) for own in gaussians.swapaxes(0, 1)])
+
+
+def _standing_out(frames: Sequence[Frame], knots: Array) -> Array:
+    """Patches of a flickering jet line up by chance. A knot is kept only if it is far brighter than the flicker that
+    the knots leave along its way. The weakest goes first, and then counts as flicker itself."""
+    patch, seen = frames[0].patch, np.array([frame.brightness for frame in frames])
+    drawn = [_drawn(patch, knot[None]) for knot in knots]
+    kept, left = list(range(len(knots))), seen - sum(drawn)
+    while kept:
+        flicker, strengths = left.var(0, ddof=1), []
+        for k in kept:
+            there = present(knots[k])
+            under = drawn[k][there] ** 2 * patch.shares + 1e-30
+            contrast = np.median(patch.peaks(knots[k, there]) / np.sqrt(under @ flicker / under.sum(1) + 1e-30))
+            strengths.append(contrast * np.sqrt(there.sum() - 2))
+        if min(strengths) > LEAST_STRENGTH:
+            break
+        left += drawn[kept.pop(int(np.argmin(strengths)))]
+    return knots[kept]
 
 
 def _from_the_core(knot: Array, core: Array, times: Array) -> Array:
@@ -123,8 +149,7 @@ def _precision(patch: Patch, gaussians: Array, noise_jy: float) -> Array:
 
 
 def _standing(mean: Frame, knots: Array) -> Array:
-    moving = np.mean([mean.patch.draw(own[present(own)]) for own in knots.swapaxes(0, 1)], 0)
-    return mean.grow(mean.brightness - moving)
+    return mean.grow(mean.brightness - _drawn(mean.patch, knots).mean(0))
 
 
 def _upstream(patch: Patch, standing: Array, knots: Array, mean: Frame, times: Array) -> int:
@@ -173,8 +198,7 @@ def decompose(movie: Movie, images: Array, core_rad: complex | None = None) -> D
         if turn and np.nanmax(np.abs(_places(knots) - _places(earlier))) < SETTLED_BEAMS:
             break
     fitted, precision = _with_passing(frames, fitted, precision, shared)
-    distinct = [*_distinct(patch, standing), *[True] * (len(fitted) - len(standing))]
-    return _measured(movie, frames, fitted, precision, distinct)
+    return _measured(movie, frames, fitted, precision, _distinct(patch, standing))
 
 
 def _distinct(patch: Patch, standing: Array) -> list[bool]:
@@ -203,7 +227,10 @@ def _with_passing(frames: Sequence[Frame], fitted: Array, precision: Array, shar
 def _measured(
     movie: Movie, frames: Sequence[Frame], fitted: Array, precision: Array, distinct: Sequence[bool]
 ) -> Decomposition:
-    """Errors by linearising each epoch's fit, places from the core, and nothing that is under three sigma."""
+    """Errors by linearising each epoch's fit, places from the core, and nothing that is under three sigma.
+
+    `distinct` has an entry for each standing Gaussian, and these come first.
+    """
     patch = frames[0].patch
     draws, misfit = np.zeros((movie.sample_count, *fitted.shape)), np.zeros(fitted.shape)
     finest, detected = np.zeros(fitted.shape[:2]), np.zeros(fitted.shape[:2], bool)
@@ -242,7 +269,8 @@ def _measured(
             finest[k, seen],
             draws[:, k, seen],
             misfit[k, seen],
-            distinct[k],
+            k >= len(distinct) or distinct[k],
+            k >= len(distinct),
         )
         for k, seen in enumerate(detected)
         if seen.any()

@@ -138,12 +138,12 @@ class Kinematics:
         return len(component.epochs) == 1 < len(self.times_mjd)
 
     def _kind(self, component: Component, motion: Motion | None) -> str:
-        """The centre of a broad component wanders as its parts brighten, so a knot must move by half its size."""
+        """The centre of a broad component wanders as its parts brighten, so a knot must move by its own size."""
         if motion is None or not motion.moves:
             return "smooth jet" if not component.distinct else "stationary" if motion else "not followed"
         travel = abs(motion.velocity) * np.ptp(self.times_mjd[component.epochs])
         size = np.hypot(np.median(component.fwhm_rad), self.resolution_rad)
-        return "knot" if travel > size / 2 else "drifting"
+        return "knot" if component.tracked or travel > size else "drifting"
 
     @cached_property
     def axis_deg(self) -> float:
