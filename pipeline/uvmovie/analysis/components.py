@@ -21,7 +21,7 @@ LEAST_TRAVEL, MOST_STRAYING = 0.8, 0.12
 # Upstream of the brightest point, a component of this share of its brightness is the core.
 FAINTEST_CORE = 0.1
 LEAST_BUMP, LEAST_STRENGTH = 1.35, 9.0
-FINEST_BEAMS, BLENDED_BEAMS, SETTLED_BEAMS, TURNS = 0.2, 0.5, 0.002, 12
+FINEST_BEAMS, BLENDED_BEAMS, SETTLED, TURNS = 0.2, 0.5, 0.002, 12
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,10 @@ def _find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
     return _standing_out(frames, np.reshape(knots, (-1, len(times), 4)))
 
 
+def _velocities(knots: Array, times: Array) -> Array:
+    return np.array([tracking.line(times[present(knot)], _places(knot[present(knot)]))[1] for knot in knots])
+
+
 def _drawn(patch: Patch, gaussians: Array) -> Array:
     """(T, P) from (K, T, 4)."""
     return np.array([patch.draw(own[present(own)]) for own in gaussians.swapaxes(0, 1)])
@@ -158,9 +162,7 @@ def _upstream(patch: Patch, standing: Array, knots: Array, mean: Frame, times: A
     points, light = patch.points[0] + 1j * patch.points[1], mean.brightness.clip(0)
     faint = patch.shares * np.log1p((light / (10 * mean.noise_jy)) ** 2)
     downstream = np.average(points, weights=faint) - np.average(points, weights=patch.shares * light**2)
-    for knot in knots:
-        seen = present(knot)
-        downstream += tracking.line(times[seen], _places(knot[seen]))[1] * np.ptp(times[seen])
+    downstream += _velocities(knots, times) @ [np.ptp(times[present(knot)]) for knot in knots]
     # Brightness and not flux, so that broad emission behind the core does not take its place.
     brightness = standing[:, 0] / (standing[:, 3] + (2 * FINEST_BEAMS / FWHM_PER_SIGMA) ** 2)
     eligible = (peaks >= FAINTEST_CORE * peaks.max()) & (brightness >= FAINTEST_CORE * brightness.max())
@@ -193,9 +195,9 @@ def decompose(movie: Movie, images: Array, core_rad: complex | None = None) -> D
         ]
         start = np.array([*np.repeat(standing[:, None], len(movie), 1), *expected])
         precision = _precision(patch, start, usual)
-        fitted, shared = Together(frames, start, precision).fit(start, 8)
+        fitted, shared = Together(frames, start, precision).fit(start, 2 if turn else 6)
         knots, earlier = fitted[len(standing) :], knots
-        if turn and np.nanmax(np.abs(_places(knots) - _places(earlier))) < SETTLED_BEAMS:
+        if turn and np.abs(_velocities(knots, times) / _velocities(earlier, times) - 1).max() < SETTLED:
             break
     fitted, precision = _with_passing(frames, fitted, precision, shared)
     return _measured(movie, frames, fitted, precision, _distinct(patch, standing))

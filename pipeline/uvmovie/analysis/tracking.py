@@ -12,6 +12,7 @@ FEWEST_EPOCHS, MEMORY, MOST_MISSED = 4, 5, 2
 PLACE_PER_WIDTH, LOG_FLUX, LOG_WIDTH, BLIND_JUMP, WORTH = 0.15, 0.4, 0.2, 1.5, 12.0
 # The most that a step against the flow adds to chi-squared.
 AGAINST = 6.0
+LEAST_STEP, STEP_GAIN = 0.25, 2.5
 
 
 class Features(NamedTuple):
@@ -46,7 +47,7 @@ def _misfits(track: Track, epoch: int, features: Sequence[Features], times: Arra
     elapsed, sigma = times[epoch] - times[last], PLACE_PER_WIDTH * width
     if len(track) > 1:
         seen = times[[k for k, _ in track[-MEMORY:]]]
-        middle, velocity = line(seen, np.array([features[k].places[j] for k, j in track[-MEMORY:]]))
+        middle, velocity = line(seen, _along(track[-MEMORY:], features, "places"))
         ahead = times[epoch] - seen.mean()
         expected, sigma = middle + velocity * ahead, sigma * np.sqrt(1 + (1 + ahead**2 / seen.var()) / len(seen))
         sigma = np.hypot(sigma, 0.15 * abs(velocity * elapsed))
@@ -76,6 +77,34 @@ def _extended(track: Track, worth: float, features: Sequence[Features], times: A
     return worth, track
 
 
+def _along(track: Track, features: Sequence[Features], name: str) -> Array:
+    return np.array([getattr(features[epoch], name)[index] for epoch, index in track])
+
+
+def _unbroken(track: Track, features: Sequence[Features], times: Array) -> list[Track]:
+    """Where two knots meet, a track can step from one to the other. It is cut there: wherever a step of a good part
+    of its width explains most of what a smooth curve leaves of the nearby epochs."""
+    places, seen = _along(track, features, "places"), times[[epoch for epoch, _ in track]]
+    widths, steps = _along(track, features, "widths"), np.zeros(len(track))
+    for cut in range(FEWEST_EPOCHS, len(track) - FEWEST_EPOCHS + 1):
+        near = np.arange(max(cut - 4 * MEMORY, 0), min(cut + 4 * MEMORY, len(track)))
+        elapsed, later = (seen[near] - seen[cut]) / np.ptp(seen[near]), near >= cut
+        smooth = np.linalg.lstsq(np.vander(elapsed, 3), places[near])[1].sum()
+        fitted, left, *_ = np.linalg.lstsq(np.c_[later, later * elapsed, np.vander(elapsed, 2)], places[near])
+        steps[cut] = smooth / (left.sum() + 1e-12) * (abs(fitted[0]) > LEAST_STEP * widths[cut])
+    if steps.max() < STEP_GAIN:
+        return [track]
+    cut = int(steps.argmax())
+    return _unbroken(track[:cut], features, times) + _unbroken(track[cut:], features, times)
+
+
+def _clear_of_its_start(track: Track, features: Sequence[Features]) -> Track:
+    """A track that lingers on the feature where it began was until then only that feature's flicker."""
+    places, widths = _along(track, features, "places"), _along(track, features, "widths")
+    lingering = np.nonzero(_along(track, features, "doubtful") & (np.abs(places - places[0]) < widths))[0]
+    return track[lingering[-1] + 1 :] if len(lingering) > 1 else track
+
+
 def follow(features: Sequence[Features], times: Array) -> list[Track]:
     """Every likely pair in successive epochs starts a track, which goes on to wherever its own velocity leads.
     The best tracks claim their features first."""
@@ -96,4 +125,5 @@ def follow(features: Sequence[Features], times: Array) -> list[Track]:
         if len(free) >= max(FEWEST_EPOCHS, 0.7 * len(track)):
             tracks.append(free)
             claimed |= set(free)
-    return tracks
+    parts = [part for track in tracks for part in _unbroken(_clear_of_its_start(track, features), features, times)]
+    return [part for part in parts if len(part) >= FEWEST_EPOCHS]

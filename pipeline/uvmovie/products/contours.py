@@ -18,7 +18,7 @@ from uvmovie.products.style import date_label
 
 MOST_EPOCHS, COLUMNS, MARK = 8, 3, "#c8321e"
 # The lowest contour, in sigmas; and as a share of the peak in a field of a few beams, or where sigma is not known.
-LOWEST_SIGMAS, LOWEST_IN_NARROW, LOWEST_UNKNOWN = 3, 0.02, 0.002
+LOWEST_SIGMAS, LOWEST_IN_NARROW, LOWEST_UNKNOWN = 3, 0.08, 0.002
 
 
 class Map(NamedTuple):
@@ -59,8 +59,9 @@ def draw_map(ax: Axes, movie: Movie, own: Map, view: tuple[complex, float]) -> N
     unit, size = sky_unit(movie)
     centre, half, offsets = view[0] / size, view[1] / size, movie.grid.offsets_rad / size
     rows, columns = (np.abs(offsets - middle) < half + offsets[0] - offsets[1] for middle in (centre.real, centre.imag))
-    count = int(np.log2(max(own.image.max() / own.lowest_jy, 1))) + 1
-    levels = own.lowest_jy * np.r_[-1, 2.0 ** np.arange(count)]
+    ratio = max(own.image.max() / own.lowest_jy, 1)
+    steps = 2.0 ** np.arange(int(np.log2(ratio)) + 1) if movie.is_wide else np.arange(1, ratio + 1)
+    levels = own.lowest_jy * np.r_[-1, steps]
     ax.contour(
         offsets[columns], offsets[rows], own.image[np.ix_(rows, columns)], levels, colors="black", linewidths=0.5
     )
@@ -74,8 +75,9 @@ def draw_map(ax: Axes, movie: Movie, own: Map, view: tuple[complex, float]) -> N
     words = (
         f"{own.title}, {movie.frequency_hz / 1e9:.4g} GHz",
         f"peak {digits(own.image.max() * 1e3, 3)}{rms} mJy/beam",
-        f"levels {digits(own.lowest_jy * 1e3, 2)} mJy/beam × (−1, 1, 2, 4, …)",
-        f"beam {digits(major, 3)} × {digits(minor, 3)} {unit}" + (f" at {angle:.0f}°" if major > minor else ""),
+        f"levels {digits(own.lowest_jy * 1e3, 2)} mJy/beam × (−1, 1, 2, {4 if movie.is_wide else 3}, …)",
+        f"beam {digits(major, 3)} × {digits(minor, 3)} {unit}"
+        + (f" at {round(angle)}°".replace("-", "−") if major > minor else ""),
     )
     ax.set_title("\n".join(words), size=8.5, y=1)
 
@@ -101,7 +103,7 @@ def mark_components(ax: Axes, measurements: Measurements, index: int) -> None:
         line = {"arrowstyle": "-", "color": MARK, "lw": 0.4, "shrinkA": 0, "shrinkB": 0, "patchA": None}
         text: dict[str, Any] = {"textcoords": "offset points", "color": MARK, "size": 7, "ha": "center", "va": "center"}
         ax.annotate("", at, (-0.8 * away.imag, 0.8 * away.real), "data", "offset points", line)
-        ax.annotate(row["component"], at, (-away.imag, away.real), **text)
+        ax.annotate(row["component"], at, (-1.1 * away.imag, 1.1 * away.real), **text)
 
 
 def plot_contours(measurements: Measurements, index: int | None, ax: Axes, components: bool) -> Axes:

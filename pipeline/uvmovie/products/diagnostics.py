@@ -8,7 +8,7 @@ from uvmovie.analysis.intervals import Interval
 from uvmovie.analysis.measure import Measurements
 from uvmovie.analysis.movie import Movie
 from uvmovie.products import figures
-from uvmovie.products.panels import DATA, MODEL, legend, panel, series_style, with_bars
+from uvmovie.products.panels import DATA, MODEL, legend, panel, plain_axes, series_style, with_bars
 from uvmovie.products.style import Layer, Style, make_layer
 from uvmovie.units import format_baseline
 
@@ -25,6 +25,7 @@ SERIES = {
     "beta2_amplitude": ("Amplitude of β₂", "amplitude"),
     "beta2_deg": ("Phase of β₂", "deg"),
 }
+MOST_NIGHTS = 8
 PERIODS = {"angle_deg": 360, "beta2_deg": 360, "evpa_deg": 180}
 
 
@@ -73,20 +74,30 @@ def _visibility_plots(movie: Movie) -> dict[str, Figure]:
     return plots
 
 
-def _gain_plots(movie: Movie) -> dict[str, Figure]:
-    mjd, station, amplitude = movie.read("plotted/gains").T
+def gain_figure(movie: Movie) -> Figure | None:
+    """A few nights get a panel each, so that the hours within them are not lost in the days between."""
+    mjd, station, amplitude = movie.read("plotted/gains").T if "plotted" in movie else np.zeros((3, 0))
     if not len(mjd):
-        return {}
-    (times, time_label), names = figures.time_axis(mjd), list(movie.checks["chi2"]["by_station"])
-    figure, ax = panel("Gains", time_label, "gain amplitude")
-    for number in np.unique(station).astype(int):
-        own = station == number
-        ax.plot(times[own], amplitude[own], ls="", ms=2.5, mew=0, label=names[number], **series_style(number))
-    columns = 1 + len(names) // 16
-    ax.set_position((0.17, 0.15, 0.8 - 0.14 * columns, 0.75))
-    ax.locator_params("x", nbins=4)
-    legend(ax, columns, 2, beside=True)
-    return {"Gains": figure}
+        return None
+    names, times = list(movie.checks["chi2"]["by_station"]), np.unique(mjd)
+    starts = times[np.r_[True, np.diff(times) > 0.4]]
+    starts = starts if len(starts) <= MOST_NIGHTS else starts[:1]
+    figure, columns, night = Figure((11, 3.4), dpi=100), 1 + len(names) // 16, np.searchsorted(starts, mjd, "right") - 1
+    margins = {"left": 0.07, "right": 0.99 - 0.08 * columns, "bottom": 0.2, "top": 0.88, "wspace": 0.08}
+    axes = figure.subplots(1, len(starts), sharey=True, squeeze=False, gridspec_kw=margins)[0]
+    for index, ax in enumerate(axes):
+        rows = np.nonzero(night == index)[0]
+        x, label = figures.time_axis(mjd[rows])
+        for number, name in enumerate(names):
+            own = station[rows] == number
+            ax.plot(x[own], amplitude[rows][own], ls="", ms=3, mew=0, label=name, **series_style(number))
+        plain_axes(ax)
+        ax.locator_params("x", nbins=max(2, 10 // len(starts)))
+        ax.set_xlabel(label.replace(" of ", " of\n"))
+    axes[0].set_ylabel("gain amplitude")
+    figure.suptitle("Gains", size=11, weight="bold")
+    legend(axes[-1], columns, 2, beside=True)
+    return figure
 
 
 def fit_plots(movie: Movie) -> dict[str, Figure]:
@@ -98,7 +109,6 @@ def fit_plots(movie: Movie) -> dict[str, Figure]:
         ax.axhline(1, color=MODEL, lw=1, label="expected")
         ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
         legend(ax)
-    plots |= _gain_plots(movie) if "plotted" in movie else {}
     if members := [member for member in checks.get("members") or [] if member.get("changes")]:
         plots["Convergence"], ax = panel("Convergence", "round", "change of the movie (%)")
         for number, member in enumerate(members, 1):

@@ -29,7 +29,7 @@ def plot_kinematics(kinematics: Kinematics, ax: Axes) -> Axes:
             continue
         style = series_style(next(numbers))
         words = f"{speeds[label]['speed_mas_per_year']} mas/yr" if motion and motion.moves else kind
-        filling = {"ms": 5} if kind == "knot" else {"mfc": "none", "ms": 4}
+        filling = {"ms": 5 if len(times) < 30 else 2.5} | ({} if kind == "knot" else {"mfc": "none"})
         with_bars(ax, times[component.epochs], distances, f"{label}: {words}", **style, **filling)
         if motion is not None:
             line = np.abs(motion.place_rad + motion.velocity * (times_mjd[component.epochs] - motion.mjd)) / MAS

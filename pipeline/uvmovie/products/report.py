@@ -33,7 +33,7 @@ def _embedded(plots: Mapping[str, Figure]) -> dict[str, str]:
 
 
 def _write_figures(measurements: Measurements, layer: Layer) -> dict[str, str]:
-    """Those that are also files, by their stems."""
+    """The wide ones, by name. All but that of the gains are also files."""
     movie, kinematics = measurements.result, measurements.kinematics
     drawn = {"spacetime": spacetime_figure(measurements, layer), "contours": contour_figure(measurements)}
     if kinematics and len(kinematics.followed) > 1 and len(movie) > 1:
@@ -46,6 +46,8 @@ def _write_figures(measurements: Measurements, layer: Layer) -> dict[str, str]:
     for stem, picture in pictures.items():
         with atomic(movie.path.with_name(f"{stem}.png")) as scratch:
             scratch.write_bytes(picture)
+    if gains := diagnostics.gain_figure(movie):
+        pictures["gains"] = _png(gains)
     return {stem: data_url(picture, "png") for stem, picture in pictures.items()}
 
 
