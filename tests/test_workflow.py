@@ -291,6 +291,7 @@ BAD_INPUTS = {
     "has no unit": manifest_with("compact_flux: 0.6"),
     "Set image.pixels to 93 or more": manifest_with("image: {fov: 23 mas, pixels: 16}"),
     "GB; the limits are": manifest_with("image: {fov: 20 mas, pixels: 8192}"),
+    "Check the unit": manifest_with("image: {fov: 20 mas}\npath: [[0 mas, 0 mas], [8 arcsec, 0 mas]]"),
     "no file has a station ZZ": manifest_with("flags: {station: ZZ}"),
 }
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from uvmovie.errors import InputError
+from uvmovie.units import format_angle
 
 FILE_BYTES = 50 * 10**9
 MANIFEST_BYTES, MANIFEST_DEPTH = 10**6, 12
 PIXELS = 1024
 FRAMES = 2000
+FIELDS_OF_REACH = 5
 MOVIE_PIXELS = 150 * 10**6
 VISIBILITIES = 3 * 10**6
 EQUIVARIANT_FRAME, EQUIVARIANT_SQUARES = 3000, 200 * 10**6
@@ -22,6 +24,16 @@ def check_movie(name: str, frames: int, pixels: int, stokes: int = 1) -> None:
             f"{stokes * frames * pixels**2 * BYTES_PER_MOVIE_PIXEL / 1e9:.1f} GB; the limits are {FRAMES} frames, "
             f"{PIXELS} pixels a side and {MOVIE_PIXELS // 10**6} million pixels in all. "
             "Lengthen frames or lower image.pixels."
+        )
+
+
+def check_places(name: str, places_rad: Sequence[tuple[float, float] | None], fov_rad: float) -> None:
+    """A path is sampled at the pixel's size all along, so one in the wrong unit would have no end of samples."""
+    reach = max((abs(offset) for place in places_rad if place for offset in place), default=0)
+    if reach > FIELDS_OF_REACH * fov_rad:
+        raise InputError(
+            f"{name}: path or core reaches {format_angle(reach)} from the centre, and the field is "
+            f"{format_angle(fov_rad)} across. Check the unit."
         )
 
 

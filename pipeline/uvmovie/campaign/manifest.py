@@ -185,6 +185,10 @@ class Manifest(_Section):
     core: tuple[Offset, Offset] | None = None
     redshift: Annotated[float, _number(1e-6, 20, "0.3365")] | None = None
 
+    @property
+    def places(self) -> list[tuple[float, float] | None]:
+        return [*(self.path or ()), self.core]
+
     @model_validator(mode="after")
     def _suits_method(self) -> "Manifest":
         if self.method == "equivariant" and self.calibration != "calibrated":

@@ -18,7 +18,7 @@ COLUMNS += ["moving_knots", "fastest_mas_per_year", "fastest_standard_error", "k
 def _row(folder: Path) -> dict[str, Any]:
     checks, measured = read_json(folder / "fit.json"), read_json(folder / "measurements.json")
     frames = sorted(folder.glob("frames/*.png"))
-    picture = next(folder.glob("contours.png"), frames[len(frames) // 2])
+    picture = frames[len(frames) // 2]
     row = {"verdict": checks["verdict"]["level"], "message": checks["verdict"]["headline"]}
     row |= {"chi2": checks["chi2"]["all"], "frames": len(measured["mjd"])}
     row |= {"first_mjd": measured["mjd"][0], "last_mjd": measured["mjd"][-1]}

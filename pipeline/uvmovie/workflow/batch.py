@@ -21,8 +21,8 @@ from uvmovie.workflow.driver import failure
 from uvmovie.workflow.folder import Folder, fresh_key, locked
 from uvmovie.workflow.plan import Plan, Request
 from uvmovie.workflow.planning import Surveys, make_plan
+from uvmovie.workflow.progress import ERROR_FILE
 from uvmovie.workflow.publishing import is_published
-from uvmovie.workflow.stages import ERROR_FILE
 
 INDEX = "index"
 # A campaign's folder stands beside these.

@@ -7,6 +7,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from uvmovie import limits
 from uvmovie.errors import InputError
 from uvmovie.products.publish import write_frames
 from uvmovie.products.report import write_report
@@ -30,7 +31,9 @@ def report(plan: Plan, progress: Report) -> None:
     manifest, folder, text = plan.manifest, plan.staged("report"), manifest_text(plan)
     about: dict[str, Any] = {"name": manifest.name, "credit": manifest.credit, "redshift": manifest.redshift}
     about |= {"path_rad": manifest.path, "core_rad": manifest.core, "command": command_line(plan), "manifest": text}
-    write_report(Result(folder), Style(), about)
+    result = Result(folder)
+    limits.check_places(plan.request.origin, manifest.places, result.grid.fov_rad)
+    write_report(result, Style(), about)
     if plan.request.bare:
         write_text(folder / MANIFEST_FILE, text)
 

@@ -17,8 +17,7 @@ from uvmovie.resources import shipped
 from uvmovie.storage import fingerprint, write_json
 from uvmovie.workflow import processes
 from uvmovie.workflow.plan import Plan
-from uvmovie.workflow.progress import Display
-from uvmovie.workflow.stages import ERROR_FILE
+from uvmovie.workflow.progress import ERROR_FILE, Display
 
 LOG_FILE = "work/snakemake.log"
 

@@ -78,6 +78,8 @@ class Request:
 
     def check(self) -> Manifest:
         manifest = parse_manifest(self.content, self.origin)
+        if manifest.image.fov:
+            limits.check_places(self.origin, manifest.places, manifest.image.fov)
         if self.preset == "paper" and manifest.stokes != "I":
             raise InputError("The paper preset images total intensity only. Use quick or default, or set stokes: I.")
         return manifest

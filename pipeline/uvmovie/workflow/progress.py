@@ -8,7 +8,7 @@ from pathlib import Path
 from uvmovie.workflow.plan import Plan
 
 Report = Callable[[float], None]
-FOLDER = "work/progress"
+FOLDER, ERROR_FILE = "work/progress", "work/error.txt"
 LABELS = {"ingest": "Reading", "operators": "Operators", "fit": "Fitting", "combine": "Checking"}
 LABELS |= {"video": "Video", "report": "Report"}
 QUIET_INTERVAL_S = 15.0
@@ -26,12 +26,16 @@ class Display:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-        self._folders, self._console = [plan.at(FOLDER) for plan in plans], Console(stderr=True, quiet=quiet)
-        for stale in self._files():
+        self._plans, self._console = plans, Console(stderr=True, quiet=quiet)
+        for stale in _files(plans):
             stale.unlink()
-        self._jobs = dict.fromkeys(LABELS, len(plans))
-        self._jobs["ingest"] = sum(not plan.at(name).exists() for plan in plans for name in plan.ingest_jobs)
-        self._jobs["fit"] = sum(not plan.at(name).exists() for plan in plans for name in plan.member_files)
+        self._jobs = {
+            plan.out: {
+                stage: sum(not plan.at(name).exists() for name in names)
+                for stage, names in (("ingest", plan.ingest_jobs), ("fit", plan.member_files))
+            }
+            for plan in plans
+        }
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[left]}")
         animated = self._console.is_terminal or self._console.is_jupyter
         self._bars = Progress(*columns, console=self._console, disable=quiet or not animated, refresh_per_second=2)
@@ -45,12 +49,13 @@ class Display:
             self.update()
 
     def update(self) -> None:
-        now, files = time.monotonic(), self._files()
+        going = [plan for plan in self._plans if not plan.at(ERROR_FILE).exists()]
+        now, files = time.monotonic(), _files(going)
         for stage, label in LABELS.items():
             shares = [_read(path) for path in files if path.name.startswith(stage)]
             if not shares:
                 continue
-            done = min(1.0, sum(shares) / max(1, self._jobs[stage]))
+            done = min(1.0, sum(shares) / max(1, sum(self._jobs[plan.out].get(stage, 1) for plan in going)))
             if stage not in self._tasks:
                 self._tasks[stage] = self._bars.add_task(label, total=1, left=""), now, done
                 self._log(label)
@@ -61,13 +66,14 @@ class Display:
             if left and now - self._logged > QUIET_INTERVAL_S:
                 self._log(f"{label}: {done:.0%}, {left}")
 
-    def _files(self) -> list[Path]:
-        return [path for folder in self._folders for path in folder.glob("*")]
-
     def _log(self, line: str) -> None:
         self._logged = time.monotonic()
         if self._bars.disable:
             self._console.print(line, highlight=False)
+
+
+def _files(plans: Sequence[Plan]) -> list[Path]:
+    return [path for plan in plans for path in plan.at(FOLDER).glob("*")]
 
 
 def _read(path: Path) -> float:

@@ -11,13 +11,12 @@ from pathlib import Path
 from uvmovie.errors import InputError, RunError
 from uvmovie.storage import files_under, link_into, sha256
 from uvmovie.workflow.plan import Plan
-from uvmovie.workflow.progress import record
+from uvmovie.workflow.progress import ERROR_FILE, record
 from uvmovie.workflow.publishing import write_receipt
 
 _MODULES = {"ingest": "reading", "operators": "reading", "fit": "fitting", "combine": "combining"}
 _MODULES |= {"video": "drawing", "report": "drawing", "publish": "publishing"}
 HOMES = {stage: f"uvmovie.workflow.{module}" for stage, module in _MODULES.items()}
-ERROR_FILE = "work/error.txt"
 
 
 def run_stage(plan: Plan, stage: str, *part: int) -> None:
