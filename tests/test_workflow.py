@@ -283,7 +283,7 @@ def holding(content):
 BAD_INPUTS = {
     "no such file": lambda path: [path],
     "truncated": holding(lambda path: write(path).read_bytes()[:6000]),
-    "not a whole FITS file": holding(lambda path: b"hello"),
+    "not a FITS file": holding(lambda path: b"hello"),
     "every visibility in it is flagged": lambda path: [write(path, edit=flag_all)],
     "no total intensity": lambda path: [write(path, stokes=(-7, -1, 1))],
     "Give files of one source": lambda path: [write(path.with_name("a")), write(path, header={"OBJECT": "3C273"})],
