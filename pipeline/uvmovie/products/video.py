@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
 
 from uvmovie.analysis.interpolation import Inbetweener, at_time
 from uvmovie.analysis.movie import Movie
@@ -33,18 +34,23 @@ class Canvas:
         self._between = between
         self._result, self._layers, width = result, layers, PANEL_WIDTH * len(layers)
         figure = Figure((width / DPI, HEIGHT / DPI), dpi=DPI)
-        self._canvas, self._panels = FigureCanvasAgg(figure), []
+        self._canvas, self._axes, marks = FigureCanvasAgg(figure), [], []
         for number, layer in enumerate(layers):
             ax = figure.add_axes(
                 ((number * PANEL_WIDTH + LEFT) / width, 1 - (TOP + SKY) / HEIGHT, SKY / width, SKY / HEIGHT)
             )
-            image, marks = figures.draw_sky(ax, result, layer, layer.frames[0])
+            image, scales = figures.draw_sky(ax, result, layer, layer.frames[0])
             figures.draw_bar(ax, image, layer)
-            marks += figures.draw_flow(ax, result, replace(layer, arrows=None))
+            keys = figures.draw_flow(ax, result, replace(layer, arrows=None))
+            marks += [*scales, *keys, figures.corner_text(ax, result.source, right=True)]
             image.set_visible(False)
-            self._panels.append(
-                (ax, [*marks, figures.corner_text(ax, result.source, right=True)], figures.corner_text(ax, ""))
-            )
+            self._axes.append(ax)
+        # What lies over every frame is drawn once on a clear sheet, since matplotlib is slow to draw text.
+        renderer = self._canvas.get_renderer()
+        for mark in marks:
+            mark.draw(renderer)
+        self._marks = Image.fromarray(np.array(self._canvas.buffer_rgba()))
+        self._font = ImageFont.truetype(findfont("DejaVu Sans"), 9 * DPI / 72)
         self._canvas.draw()
         self._tables = [
             np.ascontiguousarray(layer.cmap(np.linspace(0, 1, 256), bytes=True)).view("u4")[:, 0] for layer in layers
@@ -62,21 +68,23 @@ class Canvas:
 
     def draw(self, mjd: float) -> Image.Image:
         pixels, times = np.asarray(self._canvas.buffer_rgba()), self._result.times_mjd
-        for number, (layer, (ax, marks, date)) in enumerate(zip(self._layers, self._panels, strict=True)):
+        for number, (layer, ax) in enumerate(zip(self._layers, self._axes, strict=True)):
             frame = self._frame(layer, mjd)
             levels = Image.fromarray(np.ma.filled(layer.norm(frame), 0).astype(np.float32) * 255)
             levels = levels.resize((SKY, SKY), Image.Resampling.BICUBIC).convert("L")
             left = number * PANEL_WIDTH + LEFT
             pixels.view("u4")[TOP : TOP + SKY, left : left + SKY, 0] = self._tables[number].take(np.asarray(levels))
-            date.set_text(date_label(mjd, times))
             passing = figures.draw_contours(ax, self._result, layer, frame) + figures.draw_ticks(
                 ax, self._result, layer, mjd
             )
-            for artist in (*passing, *marks, date):
-                ax.draw_artist(artist)
             for artist in passing:
+                ax.draw_artist(artist)
                 artist.remove()
-        return Image.fromarray(pixels).convert("RGB")
+        picture = Image.fromarray(pixels).convert("RGB")
+        picture.paste(self._marks, mask=self._marks)
+        for left in range(LEFT, picture.width, PANEL_WIDTH):
+            ImageDraw.Draw(picture).text((left + 14, TOP + 12), date_label(mjd, times), "white", self._font)
+        return picture
 
 
 def usual_rate(frames: int) -> float:
