@@ -11,9 +11,9 @@ import csv
 from pathlib import Path
 
 import numpy as np
-from harness import head, row
 
 import uvmovie
+from harness import head, row
 from uvmovie.analysis.intervals import Interval, gathered
 from uvmovie.analysis.quantities import MAS
 from uvmovie.units import to_datetime

@@ -246,12 +246,12 @@ def _measured(
         sizes = response[:, 3] * (FWHM_PER_SIGMA * patch.unit_rad) ** 2
         response = np.stack([response[:, 0], places.real, places.imag, sizes], 1)
         left = frame.brightness - patch.draw(gaussians)
-        variance = (left**2 + frame.noise_jy**2) / patch.shares
+        variance = np.r_[(left**2 + frame.noise_jy**2) / patch.shares, np.ones(gaussians.size)]
         misfit[own, epoch], core_misfit[epoch] = np.sqrt(response**2 @ variance), np.sqrt(np.abs(core) ** 2 @ variance)
         if movie.sample_count:
             changes = patch.see(movie.read("samples", np.s_[:, epoch])) - frame.brightness
-            draws[:, own, epoch] = np.moveaxis(response @ changes.T, -1, 0)
-            core_draws[:, epoch] = changes @ core
+            draws[:, own, epoch] = np.moveaxis(response[..., : len(left)] @ changes.T, -1, 0)
+            core_draws[:, epoch] = changes @ core[: len(left)]
         # The resolution limit of Kovalev et al. (2005), for the misfit about each component as its noise.
         under = np.array([patch.draw(np.r_[1, gaussian[1:]][None]) for gaussian in gaussians]) * patch.shares + 1e-30
         ratio = (patch.peaks(gaussians) / np.sqrt(under @ left**2 / under.sum(1) + frame.noise_jy**2)).clip(1.1)

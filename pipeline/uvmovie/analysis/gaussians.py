@@ -189,9 +189,9 @@ class Frame:
                 break
         return gaussians
 
-    def response(self, gaussians: Array, precision: Array | None = None) -> Array:
-        """(K, 4, P): how the fitted numbers move for a small change of the frame."""
-        jacobian, curvature = self.normal(
-            gaussians, self._weak_precision(gaussians) if precision is None else precision
-        )
-        return (np.linalg.inv(curvature) @ (jacobian * self.weights)).reshape(len(gaussians), 4, -1)
+    def response(self, gaussians: Array, precision: Array) -> Array:
+        """(K, 4, P + 4 K): how the fitted numbers move for a small change of the frame at each point, and then for a
+        change of one sigma in each of the prior's means."""
+        jacobian, curvature = self.normal(gaussians, precision)
+        pulls = np.c_[jacobian * self.weights, np.diag(np.sqrt(precision.ravel()))]
+        return (np.linalg.inv(curvature) @ pulls).reshape(len(gaussians), 4, -1)
