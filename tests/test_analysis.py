@@ -117,6 +117,23 @@ def test_no_knot_is_invented_in_a_jet_that_only_flickers(tmp_path, seed):
     assert summary["knots"] == [] and standing == pytest.approx([2], abs=0.1)
 
 
+def test_patches_that_line_up_by_chance_are_not_knots(tmp_path):
+    years = np.linspace(0, 2, 20)
+    frames = madeup.jet(years, knots=[]) + madeup.cone(30)
+    result = write(tmp_path, frames * np.exp(madeup.noise(frames.shape, 0.3)), 365.25 * years)
+    assert result.measurements.summary()["knots"] == []
+
+
+@pytest.mark.parametrize(("epochs", "speed"), [(7, 0.2), (7, 0.45), (3, 1.2)])
+def test_slow_knots_and_short_campaigns(tmp_path, epochs, speed):
+    years = np.linspace(0, 1, epochs)
+    frames = madeup.jet(years, knots=[(1.2, speed, 0.25), (3.5, speed, 0.05)])
+    table = write(tmp_path, frames * np.exp(madeup.noise(frames.shape, 0.03)), 365.25 * years).kinematics
+    moving = table[np.isin(table["kind"], ["knot", "drifting"])]
+    assert len(moving) == 2 and holds(moving, "speed_mas_per_year", speed)
+    assert (moving["speed_mas_per_year_low"].value > speed / 2).all()
+
+
 def test_the_flow_tells_which_of_two_like_knots_is_which(tmp_path):
     """Knots 1.6 mas apart that move 1 mas an epoch also fit a motion of 0.6 mas inwards."""
     years = np.arange(5.0)

@@ -10,18 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uvmovie.analysis import tracking
-from uvmovie.analysis.gaussians import FWHM_PER_SIGMA, LOWEST, PRICE, Frame, Patch
+from uvmovie.analysis.gaussians import FINEST_BEAMS, FWHM_PER_SIGMA, PRICE, Frame, Patch, places_of
+from uvmovie.analysis.knots import find_knots, from_the_core, slow_knots, smoothed, velocities_of
 from uvmovie.analysis.movie import Movie
-from uvmovie.analysis.sampling import Array, sample
-from uvmovie.analysis.together import Together, present
+from uvmovie.analysis.sampling import Array
+from uvmovie.analysis.together import Together, drawn_in_time, present
 
-# A knot travels this much of its own width, and strays from a straight line by no more than this share of its way.
-LEAST_TRAVEL, MOST_STRAYING = 0.8, 0.12
 # Upstream of the brightest point, a component of this share of its brightness is the core.
 FAINTEST_CORE = 0.1
-LEAST_BUMP, LEAST_STRENGTH = 1.35, 9.0
-FINEST_BEAMS, BLENDED_BEAMS, SETTLED, TURNS = 0.2, 0.5, 0.002, 12
+LEAST_BUMP, FEWEST_EPOCHS = 1.35, 3
+# The turns end when no knot's velocity changes by more than this share.
+SETTLED, TURNS = 0.002, 12
 
 
 @dataclass(frozen=True)
@@ -56,133 +55,33 @@ class Decomposition:
     core_misfit: Array
 
 
-def _flow(movie: Movie, patch: Patch, gaussians: Array, epoch: int) -> Array:
-    """The velocity at each Gaussian in beams a day, where it is over two sigma."""
-    field = movie.velocity(epoch, significant=True)
-    if field is None:
-        return np.full(len(gaussians), np.nan + 0j)
-    velocities = patch.own_axes(sample(field, movie.grid, patch.places_rad(gaussians)))
-    return np.where(velocities == 0, np.nan, velocities)
-
-
-def _places(gaussians: Array) -> Array:
-    return gaussians[..., 1] + 1j * gaussians[..., 2]
-
-
-def _find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
-    """(knots, T, 4), from what each frame has beyond the faintest that each point gets."""
-    patch, times = mean.patch, movie.times_mjd
-    if len(times) < tracking.FEWEST_EPOCHS:
-        return np.zeros((0, len(times), 4))
-    steady = np.quantile([frame.brightness for frame in frames], 0.1, axis=0).astype(np.float32)
-    standing, found = mean.grow(steady), [frame.grow(frame.brightness - steady, PRICE / 2) for frame in frames]
-    features, brightest = [], complex(*patch.points[:, steady.argmax()])
-    for epoch, own in enumerate(found):
-        near = np.abs(_places(own)[:, None] - _places(standing)) < BLENDED_BEAMS
-        doubtful = (near & (patch.peaks(standing) > patch.peaks(own)[:, None])).any(1)
-        flow, outward = _flow(movie, patch, own, epoch), np.exp(1j * np.angle(_places(own) - brightest))
-        features.append(tracking.Features(_places(own), own[:, 0], patch.widths(own), flow, outward, doubtful))
-    knots = []
-    for track in tracking.follow(features, times):
-        seen, gaussians = times[[epoch for epoch, _ in track]], np.array([found[epoch][k] for epoch, k in track])
-        middle, velocity = tracking.line(seen, _places(gaussians))
-        travel = abs(velocity) * np.ptp(seen)
-        straying = np.sqrt(np.mean(np.abs(_places(gaussians) - middle - velocity * (seen - seen.mean())) ** 2))
-        if travel > LEAST_TRAVEL * np.median(patch.widths(gaussians)) and straying < MOST_STRAYING * travel:
-            knots.append(np.transpose([np.interp(times, seen, part, np.nan, np.nan) for part in gaussians.T]))
-    return _standing_out(frames, np.reshape(knots, (-1, len(times), 4)))
-
-
-def _velocities(knots: Array, times: Array) -> Array:
-    return np.array([tracking.line(times[present(knot)], _places(knot[present(knot)]))[1] for knot in knots])
-
-
-def _drawn(patch: Patch, gaussians: Array) -> Array:
-    """(T, P) from (K, T, 4)."""
-    return np.array([patch.draw(own[present(own)]) for own in gaussians.swapaxes(0, 1)])
-
-
-def _standing_out(frames: Sequence[Frame], knots: Array) -> Array:
-    """Patches of a flickering jet line up by chance. A knot is kept only if it is far brighter than the flicker that
-    the knots leave along its way. The weakest goes first, and then counts as flicker itself."""
-    patch, seen = frames[0].patch, np.array([frame.brightness for frame in frames])
-    drawn = [_drawn(patch, knot[None]) for knot in knots]
-    kept, left = list(range(len(knots))), seen - sum(drawn)
-    while kept:
-        flicker, strengths = left.var(0, ddof=1), []
-        for k in kept:
-            there = present(knots[k])
-            under = drawn[k][there] ** 2 * patch.shares + 1e-30
-            contrast = np.median(patch.peaks(knots[k, there]) / np.sqrt(under @ flicker / under.sum(1) + 1e-30))
-            strengths.append(contrast * np.sqrt(there.sum() - 2))
-        if min(strengths) > LEAST_STRENGTH:
-            break
-        left += drawn[kept.pop(int(np.argmin(strengths)))]
-    return knots[kept]
-
-
-def _from_the_core(knot: Array, core: Array, times: Array) -> Array:
-    """A knot that was first seen near the core is put there in the epochs before, or it would drag the core along."""
-    seen = np.nonzero(present(knot))[0][: tracking.MEMORY]
-    middle, velocity = tracking.line(times[seen], _places(knot[seen]))
-    places = middle + velocity * (times - times[seen].mean())
-    ahead = ((places - core) * np.conj(velocity)).real / abs(velocity)
-    emerging = (times < times[seen[0]]) & (ahead > FINEST_BEAMS) & (np.abs(places - core) < 1.5)
-    if not emerging[seen[0] - 1]:
-        return knot
-    knot = np.where(emerging[:, None], knot[seen[0]], knot)
-    knot[emerging, 1:3] = np.c_[places.real, places.imag][emerging]
-    return knot
-
-
-def _smoothed(knot: Array, times: Array) -> Array:
-    """Each number of a knot (T, 4) as a straight line through the nearest epochs would have it."""
-    seen, smooth = present(knot), knot.copy()
-    elapsed = times[seen] - times[seen, None]
-    weights = np.exp(-0.5 * ((np.arange(seen.sum()) - np.arange(seen.sum())[:, None]) / 2.5) ** 2)
-    first, second = ((weights * elapsed**power).sum(1, keepdims=True) for power in (1, 2))
-    weights *= second - first * elapsed
-    smooth[seen] = np.maximum(weights / weights.sum(1, keepdims=True) @ knot[seen], LOWEST)
-    return smooth
-
-
 def _precision(patch: Patch, gaussians: Array, noise_jy: float) -> Array:
     """Far weaker than the data, but enough to keep two components apart while one passes through the other."""
     widths = patch.widths(gaussians)
     return np.stack([0.3 * gaussians[..., 0] + noise_jy, 0.15 * widths, 0.15 * widths, widths**2 / 15], -1) ** -2.0
 
 
-def _standing(mean: Frame, knots: Array) -> Array:
-    return mean.grow(mean.brightness - _drawn(mean.patch, knots).mean(0))
-
-
 def _upstream(patch: Patch, standing: Array, knots: Array, mean: Frame, times: Array) -> int:
     """Which standing Gaussian is the core. A jet runs the way that its knots move, and towards its faint emission."""
-    places, peaks = _places(standing), patch.peaks(standing)
+    places, peaks = places_of(standing), patch.peaks(standing)
     points, light = patch.points[0] + 1j * patch.points[1], mean.brightness.clip(0)
     faint = patch.shares * np.log1p((light / (10 * mean.noise_jy)) ** 2)
     downstream = np.average(points, weights=faint) - np.average(points, weights=patch.shares * light**2)
-    downstream += _velocities(knots, times) @ [np.ptp(times[present(knot)]) for knot in knots]
+    downstream += velocities_of(knots, times) @ [np.ptp(times[present(knot)]) for knot in knots]
     # Brightness and not flux, so that broad emission behind the core does not take its place.
     brightness = standing[:, 0] / (standing[:, 3] + (2 * FINEST_BEAMS / FWHM_PER_SIGMA) ** 2)
     eligible = (peaks >= FAINTEST_CORE * peaks.max()) & (brightness >= FAINTEST_CORE * brightness.max())
     return int(np.where(eligible, (places * np.conj(downstream)).real, np.inf).argmin()) if eligible.any() else 0
 
 
-def decompose(movie: Movie, images: Array, core_rad: complex | None = None) -> Decomposition | None:
-    """The core is the standing component nearest to `core_rad`, or else the upstream end. None for an empty sky."""
-    noise = movie.noise_jy
-    usual = float(np.median(noise))
-    if not usual > 0:
-        return None
-    patch = Patch(movie.grid, movie.beam, images.max(0), usual)
-    seen = patch.see(images)
-    frames = [Frame(patch, brightness, float(sigma)) for brightness, sigma in zip(seen, noise, strict=True)]
-    mean, times = Frame(patch, seen.mean(0), usual), movie.times_mjd
-    knots = _find_knots(movie, frames, mean)
-    # What stands is found from the knots and the knots from what stands, so both are found again a few times.
+def _fit_all(
+    frames: Sequence[Frame], mean: Frame, knots: Array, times: Array, core_rad: complex | None
+) -> tuple[Array, Array, Array, Array] | None:
+    """What stands is found from the knots and the knots from what stands, by turns. Returns the standing Gaussians
+    of the mean frame with the core first; those and the knots in each epoch; their prior; and the shared picture."""
+    patch = mean.patch
     for turn in range(TURNS if len(knots) else 1):
-        standing = _standing(mean, knots)
+        standing = mean.grow(mean.brightness - drawn_in_time(patch, knots).mean(0))
         if not len(standing):
             return None
         if core_rad is None:
@@ -191,24 +90,44 @@ def decompose(movie: Movie, images: Array, core_rad: complex | None = None) -> D
             core = int(np.abs(patch.places_rad(standing) - core_rad).argmin())
         standing = np.roll(standing, -core, 0)
         expected = [
-            _smoothed(own if turn else _from_the_core(own, _places(standing[0]), times), times) for own in knots
+            smoothed(own if turn else from_the_core(own, places_of(standing[0]), times), times) for own in knots
         ]
-        start = np.array([*np.repeat(standing[:, None], len(movie), 1), *expected])
-        precision = _precision(patch, start, usual)
+        start = np.array([*np.repeat(standing[:, None], len(times), 1), *expected])
+        precision = _precision(patch, start, mean.noise_jy)
         fitted, shared = Together(frames, start, precision).fit(start, 2 if turn else 6)
         knots, earlier = fitted[len(standing) :], knots
-        if turn and np.abs(_velocities(knots, times) / _velocities(earlier, times) - 1).max() < SETTLED:
+        if turn and np.abs(velocities_of(knots, times) / velocities_of(earlier, times) - 1).max() < SETTLED:
             break
+    return standing, fitted, precision, shared
+
+
+def decompose(movie: Movie, images: Array, core_rad: complex | None = None) -> Decomposition | None:
+    """The core is the standing component nearest to `core_rad`, or else the upstream end. None for an empty sky."""
+    noise, times = movie.noise_jy, movie.times_mjd
+    usual, may_move = float(np.median(noise)), len(times) >= FEWEST_EPOCHS
+    if not (usual > 0 and images.max() > 0):
+        return None
+    patch = Patch(movie.grid, movie.beam, images.max(0), usual)
+    seen = patch.see(images)
+    frames = [Frame(patch, brightness, float(sigma)) for brightness, sigma in zip(seen, noise, strict=True)]
+    mean = Frame(patch, seen.mean(0), usual)
+    knots = find_knots(movie, frames, mean) if may_move else np.zeros((0, len(times), 4))
+    if (found := _fit_all(frames, mean, knots, times, core_rad)) is None:
+        return None
+    standing, fitted, *_ = found
+    if may_move and len(slow := slow_knots(frames, fitted, len(standing), times)):
+        found = _fit_all(frames, mean, np.r_[fitted[len(standing) :], slow], times, core_rad) or found
+    standing, fitted, precision, shared = found
     fitted, precision = _with_passing(frames, fitted, precision, shared)
-    return _measured(movie, frames, fitted, precision, _distinct(patch, standing))
+    return _measured(movie, frames, fitted, precision, _distinct(patch, standing), len(knots))
 
 
 def _distinct(patch: Patch, standing: Array) -> list[bool]:
     """Whether each is brighter than the geometric mean of the light upstream and downstream of it. A jet that fades
     as a power or an exponential of the distance nowhere is. What rivals the core is a feature in any case."""
     distinct, peaks = [True], patch.peaks(standing)
-    for place, width in zip(_places(standing[1:]), patch.widths(standing[1:]), strict=True):
-        step = 0.6 * width * np.exp(1j * np.angle(place - _places(standing[0])))
+    for place, width in zip(places_of(standing[1:]), patch.widths(standing[1:]), strict=True):
+        step = 0.6 * width * np.exp(1j * np.angle(place - places_of(standing[0])))
         before, here, after = patch.draw_at(standing, place + step * np.array([-1, 0, 1]))
         distinct.append(bool(here > LEAST_BUMP * np.sqrt(before * after)))
     return (distinct | (peaks > 0.25 * peaks[0])).tolist()
@@ -227,11 +146,11 @@ def _with_passing(frames: Sequence[Frame], fitted: Array, precision: Array, shar
 
 
 def _measured(
-    movie: Movie, frames: Sequence[Frame], fitted: Array, precision: Array, distinct: Sequence[bool]
+    movie: Movie, frames: Sequence[Frame], fitted: Array, precision: Array, distinct: Sequence[bool], tracked: int
 ) -> Decomposition:
     """Errors by linearising each epoch's fit, places from the core, and nothing that is under three sigma.
 
-    `distinct` has an entry for each standing Gaussian, and these come first.
+    `distinct` has an entry for each standing Gaussian, and these come first. The `tracked` knots come next.
     """
     patch = frames[0].patch
     draws, misfit = np.zeros((movie.sample_count, *fitted.shape)), np.zeros(fitted.shape)
@@ -272,7 +191,7 @@ def _measured(
             draws[:, k, seen],
             misfit[k, seen],
             k >= len(distinct) or distinct[k],
-            k >= len(distinct),
+            0 <= k - len(distinct) < tracked,
         )
         for k, seen in enumerate(detected)
         if seen.any()

@@ -25,6 +25,12 @@ PRICE = 25.0
 MOST_GAUSSIANS, MOST_POINTS = 20, 2500
 TRIAL_SIZES = (0.3, 1.2, 3.0)
 LOWEST = np.array([0, -np.inf, -np.inf, 0])
+# No size under the first is trusted, and features nearer each other than the second are blended.
+FINEST_BEAMS, BLENDED_BEAMS = 0.2, 0.5
+
+
+def places_of(gaussians: Array) -> Array:
+    return gaussians[..., 1] + 1j * gaussians[..., 2]
 
 
 class Patch:
@@ -61,7 +67,7 @@ class Patch:
 
     def places_rad(self, gaussians: Array) -> Array:
         """North + i east."""
-        return (gaussians[..., 1] + 1j * gaussians[..., 2]) * self._turn * self.unit_rad
+        return places_of(gaussians) * self._turn * self.unit_rad
 
     def own_axes(self, offset_rad: Array) -> Array:
         return offset_rad / self._turn / self.unit_rad

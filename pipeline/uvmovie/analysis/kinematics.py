@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvmovie.analysis.components import BLENDED_BEAMS, Component, Decomposition
+from uvmovie.analysis.components import FEWEST_EPOCHS, Component, Decomposition
+from uvmovie.analysis.gaussians import BLENDED_BEAMS
 from uvmovie.analysis.intervals import Interval, spread, student
 from uvmovie.analysis.quantities import DAYS_PER_YEAR, MAS, decimal_year, kelvin_per_jy
 from uvmovie.analysis.sampling import Array
 
-FEWEST_EPOCHS = 3
 # The share of the errors of place that may drift over the campaign, which no scatter about a line would show.
 DRIFTING = 0.5
+# A slow component takes in some of the steady jet under it, which makes its speed uncertain by this share.
+DILUTION = 0.12
 PARSEC_PER_YEAR_IN_C = 3.26156
 
 
@@ -97,6 +99,8 @@ def fit_motion(component: Component, times_mjd: Array, resolution_rad: float) ->
 
     heading = _unit(velocity)
     along, sigma = errors(slope, heading)
+    diluted = 0 if component.tracked else DILUTION * abs(velocity)
+    along, sigma = float(np.hypot(along, 2 * diluted)), float(np.hypot(sigma, diluted))
     place, across = errors(weights, heading)[0], errors(slope, 1j * heading)[0]
     return Motion(float(weights @ times), middle, velocity, place, along, across, sigma)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uvmovie.analysis.gaussians import LOWEST, Frame
+from uvmovie.analysis.gaussians import LOWEST, Frame, Patch
 from uvmovie.analysis.sampling import Array
 
 # The shared picture is drawn towards zero, as if by this share of one frame that showed none of it.
@@ -19,6 +19,11 @@ SHRINKING = 0.1
 
 def present(gaussians: Array) -> Array:
     return ~np.isnan(gaussians[..., 0])
+
+
+def drawn_in_time(patch: Patch, gaussians: Array) -> Array:
+    """(T, P)."""
+    return np.array([patch.draw(own[present(own)]) for own in gaussians.swapaxes(0, 1)])
 
 
 class Together:

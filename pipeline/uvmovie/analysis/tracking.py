@@ -108,8 +108,8 @@ def _clear_of_its_start(track: Track, features: Sequence[Features]) -> Track:
 def follow(features: Sequence[Features], times: Array) -> list[Track]:
     """Every likely pair in successive epochs starts a track, which goes on to wherever its own velocity leads.
     The best tracks claim their features first."""
-    candidates, linked = [], set()
-    for epoch in range(len(times) - FEWEST_EPOCHS + 1):
+    candidates, linked, fewest = [], set(), min(FEWEST_EPOCHS, len(times))
+    for epoch in range(len(times) - fewest + 1):
         for index in np.nonzero(~features[epoch].doubtful)[0].tolist():
             misfits = _misfits([(epoch, index)], epoch + 1, features, times)
             for second in np.nonzero(misfits < WORTH)[0]:
@@ -122,8 +122,8 @@ def follow(features: Sequence[Features], times: Array) -> list[Track]:
     claimed: set[tuple[int, int]] = set()
     for _, track in sorted(candidates, key=lambda candidate: -candidate[0]):
         free = [sighting for sighting in track if sighting not in claimed]
-        if len(free) >= max(FEWEST_EPOCHS, 0.7 * len(track)):
+        if len(free) >= max(fewest, 0.7 * len(track)):
             tracks.append(free)
             claimed |= set(free)
     parts = [part for track in tracks for part in _unbroken(_clear_of_its_start(track, features), features, times)]
-    return [part for part in parts if len(part) >= FEWEST_EPOCHS]
+    return [part for part in parts if len(part) >= fewest]
