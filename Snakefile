@@ -32,7 +32,7 @@ rule operators:
 
 rule fit:
     input: campaigns.files(lambda plan: plan.campaign_file)
-    output: "{campaign}work/members/{key}-{member}.h5"
+    output: "{campaign}work/members/{key}-{member}.pt"
     resources: mem_mb=memory, runtime=1440, gpu=campaigns.value(lambda plan: plan.gpus)
     run: campaigns.run(rule, wildcards)
 

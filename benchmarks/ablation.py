@@ -7,17 +7,17 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from uvmovie.inference import motion, rounds
+from uvmovie.inference.problem import Problem
+from uvmovie.workflow.problems import load_campaign, pose
 
 from harness import SHARED, head, outside, row
 from uvmovie.api import prepare
-from uvmovie.inference import motion, rounds
-from uvmovie.inference.ensemble import render
-from uvmovie.inference.latents import standard_normal
-from uvmovie.inference.member import Member, State
-from uvmovie.inference.prior import FieldPrior
-from uvmovie.inference.problem import Problem
+from uvmovie.imaging.ensemble import render
+from uvmovie.imaging.member import Member, State
+from uvmovie.model.fields import FieldPrior
 from uvmovie.presets import PRESETS
-from uvmovie.workflow.problems import load_campaign, pose
+from uvmovie.solvers.latents import standard_normal
 from uvmovie.workflow.stages import run_stage
 
 RECIPE = replace(PRESETS["default"], samples=0, starts=3, finalists=1)

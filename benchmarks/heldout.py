@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from harness import head, row, run
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 import uvmovie
+from harness import head, row, run
 from uvmovie.analysis.sampling import place_of
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.observe import draw_sky, observe, write_campaign

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from uvmovie.imaging.trials import variability_sigma
+from uvmovie.workflow.problems import load_campaign, pose
 
 import uvmovie
 from uvmovie.api import prepare
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
-from uvmovie.inference.member import Member
-from uvmovie.inference.trials import variability_sigma
+from uvmovie.imaging.member import Member
 from uvmovie.presets import PRESETS
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.observe import draw_sky, observe, write_campaign
-from uvmovie.workflow.problems import load_campaign, pose
 from uvmovie.workflow.stages import run_stage
 
 

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import multivariate_normal
+from uvmovie.imaging.trials import draw_sample, has_jump
 
 from uvmovie.analysis.spread import Spread
-from uvmovie.inference.decoder import PUBLISHED, DeepDecoder
-from uvmovie.inference.elbo import elbo_proxy, falling_rate, seeded
-from uvmovie.inference.ensemble import Ensemble, Fit
-from uvmovie.inference.latents import GaussianLatents, TimePrior
-from uvmovie.inference.optimise import Adam, conjugate_gradients, lbfgs
-from uvmovie.inference.posterior import Posterior, learn_spectra
-from uvmovie.inference.prior import Estimate, FieldPrior
-from uvmovie.inference.structure import RidgeFilter
-from uvmovie.inference.trials import draw_sample, has_jump
+from uvmovie.imaging.ensemble import Ensemble, Fit
+from uvmovie.model.decoder import PUBLISHED, DeepDecoder
+from uvmovie.model.fields import Estimate, FieldPrior
+from uvmovie.model.structure import RidgeFilter
 from uvmovie.presets import PRESETS
+from uvmovie.solvers.elbo import elbo_proxy, falling_rate, seeded
+from uvmovie.solvers.laplace import Posterior, learn_spectra
+from uvmovie.solvers.latents import GaussianLatents, TimePrior
+from uvmovie.solvers.optimise import Adam, conjugate_gradients, lbfgs
 from uvops.grid import Grid
 
 

@@ -9,8 +9,8 @@ from scipy import stats
 
 from conftest import ROOT
 from uvmovie import inverse
-from uvmovie.inference.elbo import seeded
-from uvmovie.inference.equivariant import sure as stein
+from uvmovie.inverse.equivariant import sure as stein
+from uvmovie.solvers.elbo import seeded
 from uvops.fourier import FourierOperator
 from uvops.grid import Grid
 from uvops.whitened import WhitenedFourier

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from uvmovie.workflow.problems import pose
+from uvops.likelihood import GainPrior
 
 from uvmovie.campaign.manifest import parse_manifest
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.observe import draw_sky, observe
-from uvmovie.workflow.problems import pose
-from uvops.likelihood import GainPrior
 
 
 @pytest.fixture(scope="module")

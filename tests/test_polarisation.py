@@ -15,7 +15,7 @@ import writer
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
 from uvmovie.campaign.mounts import candidate_mounts, feed_angles
-from uvmovie.inference.polarisation import fractions
+from uvmovie.model.polarisation import fractions
 from uvmovie.products.style import Style, make_layer
 from uvops.fourier import FourierOperator
 from uvops.grid import RAD_PER_UAS, Grid

@@ -4,12 +4,13 @@ from typing import Literal, Protocol
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from uvops.dft import SeparableDft
 from uvops.grid import Grid
 from uvops.linear import LinearMap, apply_linear
+from uvops.mesh import Mesh
 from uvops.nufft import Nufft
 
 BackendName = Literal["auto", "nufft", "dft"]
@@ -19,23 +20,24 @@ class Backend(LinearMap, Protocol):
     name: str
 
 
-def choose_backend(frames: int, visibilities: int, longest: int, device: torch.device) -> BackendName:
-    """The DFT pays by being batched over many frames, and only while each has few visibilities."""
-    if device.type != "cpu":
-        return "dft"
-    few = longest <= (800 if frames >= 16 else 100)
-    return "dft" if few and frames * longest <= 4 * visibilities else "nufft"
+def choose_backend(mesh: Mesh, max_uv: float, counts: NDArray[np.int64], device: torch.device) -> BackendName:
+    """The quicker one, by rough costs in nanoseconds. The DFT pays while each frame has few visibilities."""
+    rank = min(len(mesh), 2 * max_uv * mesh.grid.fov_rad + 10)
+    dft = len(counts) * counts.max() * rank * (1.5 + rank / 20)
+    nufft = len(counts) * (40e3 + 20 * mesh.grid.pixels**2) + 60 * counts.sum()
+    return "dft" if device.type != "cpu" or dft < nufft else "nufft"
 
 
 class FourierOperator:
     """Real images (T, N, N) in Jy per pixel -> complex visibilities (M,) in Jy.
 
     `uv` is (M, 2) in wavelengths, and `frame` (M,) gives each row's frame, in rising order.
+    On a mesh, the images are the brightness (T, n, n) at its nodes.
     """
 
     def __init__(
         self,
-        grid: Grid,
+        grid: Grid | Mesh,
         uv: ArrayLike,
         frame: ArrayLike | None = None,
         *,
@@ -49,12 +51,13 @@ class FourierOperator:
         if (np.diff(frame) < 0).any():
             raise ValueError("visibilities must be sorted by frame")
         counts, device = np.bincount(frame, minlength=frames), torch.device(device)
+        mesh = grid if isinstance(grid, Mesh) else Mesh.uniform(grid, grid.pixels)
         if backend == "auto":
-            backend = choose_backend(len(counts), len(uv), counts.max(), device)
-        self.grid, self.frames = grid, len(counts)
+            backend = choose_backend(mesh, np.abs(uv).max(), counts, device)
+        self.grid, self.frames = mesh.grid, len(counts)
         self.frame = torch.tensor(frame, dtype=torch.int64, device=device)
         self.backend: Backend = (
-            Nufft(grid, uv, counts, dtype) if backend == "nufft" else SeparableDft(grid, uv, counts, dtype, device)
+            Nufft(mesh, uv, counts, dtype) if backend == "nufft" else SeparableDft(mesh, uv, counts, dtype, device)
         )
 
     def __call__(self, images: Tensor) -> Tensor:

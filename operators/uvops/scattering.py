@@ -106,7 +106,7 @@ class Screen:
         density = (1 + k * np.sin(phi) ** 2) ** power
         return k, float(density.mean()), density @ sides**self.alpha / density.sum()
 
-    def _blur(self, baselines: NDArray[np.complex128], wavelength_cm: Array | float) -> Array:
+    def _blur(self, baselines: NDArray[np.complexfloating], wavelength_cm: Array | float) -> Array:
         alpha = self.alpha
         strength = self._quadratic.sum() * 2 ** (2 - alpha) * math.sqrt(math.pi) / (alpha * math.gamma((alpha + 1) / 2))
         squared = (np.abs(baselines) * wavelength_cm * self._projection / self.inner_scale_cm) ** 2
@@ -117,7 +117,7 @@ class Screen:
         )
         return np.exp(-0.5 * wavelength_cm**2 * (minor + (major - minor) * np.cos(np.angle(baselines)) ** 2))
 
-    def _mean_visibility(self, baselines: NDArray[np.complex128], wavelength_cm: float, size_rad: float) -> Array:
+    def _mean_visibility(self, baselines: NDArray[np.complexfloating], wavelength_cm: float, size_rad: float) -> Array:
         intrinsic = np.exp(-2 * (np.pi / FWHM_PER_SIGMA * size_rad * np.abs(baselines)) ** 2)
         return intrinsic * self._blur(baselines, wavelength_cm)
 

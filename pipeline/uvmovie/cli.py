@@ -65,7 +65,7 @@ def _print_outcome(out: Path) -> None:
         plain = isinstance(choice["value"], str | int | float)
         print(f"Chose {choice['key']}{' = ' + str(choice['value']) if plain else ''}: {choice['why']}.")
     print(f"The report is {out / 'report.html'}")
-    print(f"{checks['verdict']['headline']} Reduced chi-squared {checks['chi2']['all']:.3g}.")
+    print(f"{checks['verdict']['headline']} Reduced chi-squared {checks['chi2']['judged']:.3g}.")
     for finding in checks["verdict"]["findings"]:
         print(f"- {finding['text']}")
 

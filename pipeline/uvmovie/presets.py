@@ -8,42 +8,54 @@ class Recipe:
     """`members` independent fits, each from the best of `starts` stills of which `finalists` are set moving,
     give `samples` posterior movies each.
 
-    A round is `evaluations` steps up the posterior and then an update of the prior, which takes
-    `rehearsal_steps`. The fit's own grid has at most `oversampling` pixels for each beam.
+    A round is `evaluations` steps towards the MAP and then an update of the prior, which takes `recovery_steps`.
+    The fit's mesh has at most `oversampling` nodes in a beam. Flows are sought on `flow_points` points, in
+    `flow_iterations` steps, after each of the `flow_rounds`. The decoder takes `decoder_steps` in all.
     """
 
     name: str
     members: int = 1
     starts: int = 1
+    finalists: int = 1
     rounds: int = 0
     evaluations: int = 0
-    rehearsal_steps: int = 0
+    recovery_steps: int = 0
     sketches: int = 0
     oversampling: int = 12
+    flow_rounds: tuple[int, ...] = ()
+    flow_points: int = 0
+    flow_iterations: int = 0
     decoder_steps: int = 0
     samples: int = 0
-    finalists: int = 1
 
 
 EQUIVARIANT_STEPS = {"quick": 600, "default": 4000, "paper": 4000}
-PRESETS = {
-    recipe.name: recipe
-    for recipe in (
-        Recipe(
-            "quick", 1, 3, rounds=4, evaluations=25, rehearsal_steps=8, sketches=128, oversampling=7, decoder_steps=20
-        ),
-        Recipe(
-            "default",
-            4,
-            12,
-            rounds=11,
-            evaluations=70,
-            rehearsal_steps=35,
-            sketches=384,
-            decoder_steps=200,
-            samples=3,
-            finalists=3,
-        ),
-        Recipe("paper", decoder_steps=2000),
-    )
-}
+_QUICK = Recipe(
+    "quick",
+    starts=4,
+    rounds=4,
+    evaluations=25,
+    recovery_steps=8,
+    sketches=128,
+    oversampling=7,
+    flow_rounds=(0,),
+    flow_points=30,
+    flow_iterations=2,
+    decoder_steps=40,
+)
+_DEFAULT = Recipe(
+    "default",
+    members=2,
+    starts=12,
+    finalists=3,
+    rounds=10,
+    evaluations=60,
+    recovery_steps=25,
+    sketches=256,
+    flow_rounds=(0, 3),
+    flow_points=44,
+    flow_iterations=4,
+    decoder_steps=200,
+    samples=6,
+)
+PRESETS = {recipe.name: recipe for recipe in (_QUICK, _DEFAULT, Recipe("paper", decoder_steps=2000))}

@@ -26,8 +26,8 @@ class Beam(NamedTuple):
         return cls(fwhm_rad, fwhm_rad, 0.0)
 
 
-def fitted_beam(uv: NDArray[np.float64]) -> Beam:
-    """The Gaussian with the curvature of the dirty beam when all visibilities weigh the same."""
-    moments, axes = np.linalg.eigh(uv.T @ uv / len(uv))
+def fitted_beam(uv: NDArray[np.float64], weights: NDArray[np.float64] | None = None) -> Beam:
+    """The Gaussian with the curvature of the dirty beam. Without `weights`, all visibilities weigh the same."""
+    moments, axes = np.linalg.eigh(np.average(uv[:, :, None] * uv[:, None], 0, weights))
     major, minor = np.sqrt(2 * np.log(2) / moments.clip(moments[1] / 400)) / np.pi
     return Beam(float(major), float(minor), float((np.degrees(np.arctan2(*axes[:, 0])) + 90) % 180 - 90))

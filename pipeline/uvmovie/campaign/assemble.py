@@ -16,8 +16,9 @@ from uvmovie.units import SECONDS_PER_DAY, angle_unit, format_angle, format_base
 from uvops.grid import Grid
 
 FIELD_BEAMS = (6.0, 64.0)
-CORE_SHARE, JET_BEAMS = 0.5, 16.0
-PIXELS_PER_BEAM, FEWEST_PIXELS = 4.5, 64
+PIXELS_PER_BEAM, FEWEST_PIXELS_PER_BEAM, FEWEST_PIXELS, MANY_PIXELS = 6.0, 3.5, 64, 512
+# Bands that were observed this close in time share a frame: in days, and as a share of the usual step in one band.
+SAME_FRAME_DAYS, SAME_FRAME_SHARE = 14.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -30,31 +31,60 @@ class Choice:
 
 
 def join_epochs(epochs: Sequence[Visibilities], frames: str | float) -> Visibilities:
-    """Number frames and epochs through the campaign, and sort the rows by frame."""
+    """Number frames and epochs through the campaign, and sort the rows by observing band and frame."""
     data = concatenate(epochs)
     order = np.repeat(np.arange(len(epochs)), [len(epoch) for epoch in epochs])
     data = replace(data, frame=labels(order, data.frame), epoch=labels(order, data.epoch))
     if not isinstance(frames, str) and frames > 1.5 * SECONDS_PER_DAY:
         elapsed_s = (data.frame_mjd - data.time_mjd.min()) * SECONDS_PER_DAY
         data = replace(data, frame=labels(elapsed_s // frames)[data.frame])
-    return data.select(np.argsort(data.frame, kind="stable"))
+    band = data.observing_band
+    if frames == "epoch" and band.any():
+        data = replace(data, frame=_shared_frames(data.frame_mjd, data.frame, band)[data.frame])
+    return data.select(np.lexsort((data.frame, band)))
 
 
-def choose_grid(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Grid, list[Choice]]:
-    distance, choices = data.uv_distance, []
-    longest, fov_rad, pixels = distance.max(), manifest.image.fov, manifest.image.pixels
+def _shared_frames(times: NDArray[np.float64], frame: NDArray[np.int64], band: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A new number for each frame, which it shares with the frames of other bands from about the same date."""
+    present = np.zeros((len(times), band.max() + 1), bool)
+    present[frame, band] = True
+    steps = np.concatenate([np.diff(times[own]) for own in present.T])
+    reach = min(SAME_FRAME_DAYS, SAME_FRAME_SHARE * np.median(steps)) if len(steps) else SAME_FRAME_DAYS
+    numbers, first = np.zeros(len(times), np.int64), 0
+    for k in range(1, len(times)):
+        if times[k] - times[first] > reach or (present[first:k].any(0) & present[k]).any():
+            first = k
+        numbers[k] = first
+    return labels(numbers)
+
+
+def usual_field(data: Visibilities) -> tuple[float, str]:
+    """The width of field that the coverage suggests, and the reason."""
+    distance = data.uv_distance
+    shortest = np.quantile(distance[~data.intra_site], 0.02)
+    beams = np.clip(1.15 * distance.max() / shortest, *FIELD_BEAMS)
+    why = f"the shorter baselines ({format_baseline(shortest)}) see structure up to about this size"
+    return float(beams / distance.max()), why
+
+
+def choose_grid(
+    data: Visibilities, manifest: Manifest, origin: str, wanted: tuple[float, str]
+) -> tuple[Grid, list[Choice]]:
+    """`wanted` is the field in radians and its reason, for a manifest that gives none."""
+    choices, planes = [], (int(data.frame.max()) + 1) * (int(data.observing_band.max()) + 1)
+    longest, fov_rad, pixels = data.uv_distance.max(), manifest.image.fov, manifest.image.pixels
+    most = max(FEWEST_PIXELS, min(limits.PIXELS, math.isqrt(limits.MOVIE_PIXELS // (planes * len(manifest.stokes)))))
     if fov_rad is None:
-        shortest = np.quantile(distance[~data.intra_site], 0.02)
-        widest = FIELD_BEAMS[1] if pixels is None else min(FIELD_BEAMS[1], pixels / PIXELS_PER_BEAM)
-        amplitudes, beams = np.abs(data.vis), max(1.15 * longest / shortest, FIELD_BEAMS[0])
-        why = f"the shorter baselines ({format_baseline(shortest)}) see structure up to about this size"
-        kept = np.median(amplitudes[distance > longest / 2]) / np.quantile(amplitudes[~data.intra_site], 0.98)
-        if kept > CORE_SHARE and beams < JET_BEAMS:
-            beams, why = JET_BEAMS, f"{kept:.0%} of the flux is unresolved, and such a core needs room for a jet"
-        fov_rad = min(beams, widest) / longest
+        fov_rad = min(wanted[0], (pixels or most) / FEWEST_PIXELS_PER_BEAM / longest)
+        if data.observing_band.any() and pixels is None and fov_rad < 0.75 * wanted[0]:
+            raise InputError(
+                f"{origin}: the lowest band needs a field of {format_angle(wanted[0])} and the highest has a beam of "
+                f"{format_angle(1 / longest)}, which would take over {most} pixels a side. Leave out the lowest or the "
+                "highest band, or set a smaller image.fov."
+            )
         size = angle_unit(fov_rad)[1]
         fov_rad = float(f"{fov_rad / size:.2g}") * size
-        choices.append(Choice("image.fov", format_angle(fov_rad), why))
+        choices.append(Choice("image.fov", format_angle(fov_rad), wanted[1]))
     needed = Grid(1, fov_rad).pixels_needed(longest)
     if needed > limits.PIXELS:
         raise InputError(
@@ -62,7 +92,9 @@ def choose_grid(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Gr
             f"{limits.PIXELS}. Set image.fov to {format_angle(limits.PIXELS / 4 / longest)} or less."
         )
     if pixels is None:
-        pixels = min(limits.PIXELS, max(FEWEST_PIXELS, 64 * math.ceil(PIXELS_PER_BEAM * longest * fov_rad / 64 - 0.1)))
+        beams = longest * fov_rad
+        count = max(min(PIXELS_PER_BEAM * beams, MANY_PIXELS), 1.3 * FEWEST_PIXELS_PER_BEAM * beams)
+        pixels = max(needed, min(most, max(FEWEST_PIXELS, 32 * math.ceil(count / 32 - 0.1))))
         why = f"{pixels / (longest * fov_rad):.1f} pixels for each fringe of the longest baseline"
         choices.append(Choice("image.pixels", pixels, why))
     if pixels < needed:
@@ -76,14 +108,21 @@ def choose_grid(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Gr
             f"{origin}: a field of {format_angle(fov_rad)} is smaller than the beam. "
             f"Set image.fov to {format_angle(FIELD_BEAMS[0] / longest)} or more."
         )
-    limits.check_movie(origin, int(data.frame.max()) + 1, pixels, len(manifest.stokes))
+    limits.check_movie(
+        origin, int(data.frame.max()) + 1, pixels, len(manifest.stokes) * (int(data.observing_band.max()) + 1)
+    )
     limits.check_visibilities(origin, len(data))
     return Grid(pixels, fov_rad), choices
 
 
-def zero_spacing(data: Visibilities, grid: Grid) -> NDArray[np.float64] | None:
-    """Each frame's total flux, from the intra-site baselines to which the whole field is a point."""
-    rows = np.flatnonzero(data.sees_a_point(grid.fov_rad))
+def zero_spacing(data: Visibilities) -> NDArray[np.float64] | None:
+    """(B, T): the total flux on the intra-site baselines, if every band has some."""
+    band = data.observing_band
+    fluxes = [_light_curve(data, np.flatnonzero(data.intra_site & (band == k))) for k in range(band.max() + 1)]
+    return None if any(curve is None for curve in fluxes) else np.array(fluxes)
+
+
+def _light_curve(data: Visibilities, rows: NDArray[np.int64]) -> NDArray[np.float64] | None:
     if not len(rows):
         return None
     frames, starts = np.unique(data.frame[rows], return_index=True)

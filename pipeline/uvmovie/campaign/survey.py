@@ -27,7 +27,6 @@ def survey_file(path: Path, wanted: Sequence[str], renames: Mapping[str, str]) -
             "source_key": source_key(file.source.name),
             "stations": [station.name for station in file.stations],
             "frequency_hz": float(frequencies.mean()),
-            "ifs_hz": frequencies.mean(2).ravel().tolist(),
             "start_mjd": float(min(span[0] for span in spans)),
             "end_mjd": float(max(span[1] for span in spans)),
         }
@@ -50,18 +49,6 @@ def check_one_campaign(surveys: Mapping[Path, Survey], named: bool) -> None:
                 f"{path}: its source is {b['name']}, but that of {first_path.name} is {a['name']}. Give files of one "
                 "source; if these are two names for it, list both under source in a manifest."
             )
-    _refuse_several_bands(surveys)
-
-
-def _refuse_several_bands(surveys: Mapping[Path, Survey]) -> None:
-    tunings = sorted((hz, path) for path, survey in surveys.items() for hz in survey["ifs_hz"])
-    (low, low_path), (high, path) = tunings[0], tunings[-1]
-    if high > 1.25 * low:
-        other = "also" if path == low_path else f"{low_path.name} is"
-        raise InputError(
-            f"{path}: it is at {high / 1e9:.3g} GHz, but {other} at {low / 1e9:.3g} GHz, where the source looks "
-            "different. Image the bands separately."
-        )
 
 
 def group_epochs(surveys: Mapping[Path, Survey]) -> list[list[Path]]:

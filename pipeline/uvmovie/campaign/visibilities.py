@@ -92,10 +92,6 @@ class Visibilities:
         track = self.track
         return observing_bands(np.bincount(track, self.frequency_hz) / np.bincount(track))[track]
 
-    def sees_a_point(self, fov_rad: float) -> NDArray[np.bool_]:
-        """The intra-site rows to which the whole field is a point."""
-        return self.intra_site & (self.uv_distance * fov_rad < 0.1)
-
     @property
     def names(self) -> list[str]:
         return [station.name for station in self.stations]

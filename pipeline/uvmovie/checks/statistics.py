@@ -17,7 +17,7 @@ CLEAR_SIGMAS = 3.0
 
 @dataclass(frozen=True)
 class Comparison:
-    """`model` has the solved gains applied, `sigma` includes the systematic noise, and `freedom` is what
+    """`model` has the solved gains applied, `sigma` includes the non-closing error, and `freedom` is what
     the gains leave of each visibility's two degrees. The picture's own parameters are not subtracted."""
 
     data: Visibilities
@@ -68,12 +68,13 @@ class Comparison:
         return {"visibility": self.chi2(), **{name: float(t.mean()) if len(t) else None for name, t in terms.items()}}
 
     def summary(self) -> dict[str, Any]:
-        edges = np.searchsorted(self.data.frame, np.arange(self.data.frame.max() + 2))
+        frame = self.data.frame
         return {
             "all": self.chi2(),
+            "judged": self.chi2(capped=True),
             "without_outliers": self.chi2(~self.outliers),
             "outlier_share": float(self.outliers.mean()),
             "by_product": self.by_product(),
-            "by_frame": [self.chi2(slice(a, b)) for a, b in zip(edges, edges[1:], strict=False)],
+            "by_frame": (np.bincount(frame, self.squares) / np.bincount(frame, self.freedom).clip(1)).tolist(),
             "by_station": {name: self.chi2(self.rows_of_station(k)) for k, name in enumerate(self.data.names)},
         }

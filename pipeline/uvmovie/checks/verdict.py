@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uvmovie.checks.observed import Peak
 from uvmovie.checks.statistics import Comparison
 from uvmovie.units import format_angle, to_datetime
 from uvops.grid import Grid
 
 POOR_CHI2, TOO_GOOD_CHI2 = 1.6, 0.3
-LARGE_SYSTEMATIC = 0.045
+LARGE_NON_CLOSING = 0.045
+# The residual image's peak, in sigmas and as a share of the flux, that earns a caution and that condemns a movie.
+NOTABLE_PEAK, GRAVE_PEAK = (7.0, 0.002), (10.0, 0.01)
+POOR_PREDICTION, NO_PREDICTION = 4.0, 10.0
+DETECTED_SIGMA, FLUX_JUMP = 4.0, 0.25
 # Miscalibration mostly loses signal, so a gain far above 1 points at the picture.
 LARGE_GAIN, ABSURD_GAIN = 1.5, 2.0
 VARIABLE_SIGMA = 3.0
@@ -32,16 +37,18 @@ class Finding:
 
 @dataclass(frozen=True)
 class Evidence:
-    """`chi2_with_gains` is given for data that were claimed to be calibrated. `outside` is the peak of the
-    residual dirty image beyond the field, over that within it. `systematic` is None if the user set it."""
+    """`movie` is (B, T, N, N). `chi2_with_gains` is given for data that were claimed to be calibrated, and
+    `non_closing` is None if the user set it."""
 
     fit: Comparison
     grid: Grid
-    mean_image: NDArray[np.float32]
-    phase_coherence: float
-    outside: float
+    field_given: bool
+    movie: NDArray[np.float32]
+    peak: Peak
+    detection_sigma: float
+    held_out_chi2: float | None
     chi2_with_gains: float | None
-    systematic: float | None
+    non_closing: float | None
     pictures: int
     jumps: bool
     last_change: float
@@ -54,52 +61,82 @@ class Evidence:
 
 
 def judge(evidence: Evidence) -> dict[str, Any]:
-    findings = [*_misfit(evidence), *_polarisation(evidence), *_doubts(evidence)]
+    if evidence.detection_sigma < DETECTED_SIGMA:
+        text = (
+            "Nothing is detected: the visibilities are like noise alone, and self-calibration makes a source of that."
+        )
+        findings = [Finding("undetected", "bad", text)]
+    else:
+        findings = [*_misfit(evidence), *_polarisation(evidence), *_flux_jumps(evidence), *_doubts(evidence)]
     level = next((level for level in ("bad", "caution") if any(f.level == level for f in findings)), "good")
     return {"level": level, "headline": HEADLINES[level], "findings": [asdict(finding) for finding in findings]}
 
 
 def _misfit(evidence: Evidence) -> Iterator[Finding]:
-    fit, chi2 = evidence.fit, evidence.fit.chi2(capped=True)
-    strained = chi2 > POOR_CHI2 or (evidence.systematic or 0) > LARGE_SYSTEMATIC
-    image, rim = evidence.mean_image, max(1, evidence.grid.pixels // 20)
+    """The likeliest cause of a poor fit. A station is blamed only if no light is missing from the picture."""
+    fit, chi2, peak, grid = evidence.fit, evidence.fit.chi2(capped=True), evidence.peak, evidence.grid
+    strained = chi2 > POOR_CHI2 or (evidence.non_closing or 0) > LARGE_NON_CLOSING
+    image, rim = evidence.movie.mean((0, 1)), max(1, grid.pixels // 20)
     crowded = 1 - image[rim:-rim, rim:-rim].sum() / image.sum() > (0.03 if strained else 0.1)
-    claimed = evidence.chi2_with_gains is not None and strained
-    uncalibrated = Finding(
-        "uncalibrated",
-        "bad",
-        "The data were given as calibrated, but station gains are still in them. Set calibration: uncalibrated.",
+    notable, grave = (
+        peak.sigma > sigma and peak.flux_jy > share * image.sum() for sigma, share in (NOTABLE_PEAK, GRAVE_PEAK)
     )
-    culprits = list(_culprits(fit))
-    if claimed and evidence.phase_coherence < 0.4:
-        yield uncalibrated
-    elif culprits and not (crowded and strained):
-        yield from culprits
-    elif crowded or (strained and evidence.outside > 1.2):
+    reach, held_out = 2 * np.abs(peak.place_rad).max(), evidence.held_out_chi2 or 0
+    level = "bad" if strained or grave else "caution"
+    with_gains = evidence.chi2_with_gains
+    if strained and with_gains is not None and with_gains < (0.25 if crowded else 0.6) * chi2:
+        text = "The data were given as calibrated, but station gains are still in them. Set calibration: uncalibrated."
+        yield Finding("uncalibrated", "bad", text)
+    elif crowded or (notable and reach > grid.fov_rad):
+        factor = max(2, int(np.ceil(1.3 * reach / grid.fov_rad)) if notable and not crowded else 2)
+        cure = f"Set image.fov to {format_angle(factor * grid.fov_rad)} and image.pixels to {factor * grid.pixels}."
+        cure = cure if evidence.field_given else "The search for a wider field did not settle on one that fits."
+        yield Finding("field", level, f"Emission reaches the edge of the field or lies beyond it. {cure}")
+    elif notable:
+        east, north = (format_angle(abs(offset)) for offset in peak.place_rad)
+        sides = "east" if peak.place_rad[0] > 0 else "west", "north" if peak.place_rad[1] > 0 else "south"
         yield Finding(
-            "field",
-            "bad" if strained else "caution",
-            "Emission reaches the edge of the field or lies beyond it. "
-            f"Set image.fov to {format_angle(2 * evidence.grid.fov_rad)} "
-            f"and image.pixels to {2 * evidence.grid.pixels}.",
+            "residual",
+            level,
+            f"The residual image has a peak of {1e3 * peak.flux_jy:.2g} mJy ({peak.sigma:.0f} sigma), {east} "
+            f"{sides[0]} and {north} {sides[1]} of the centre, which the movie lacks.",
         )
-    elif claimed and evidence.chi2_with_gains is not None and evidence.chi2_with_gains < 0.6 * chi2:
-        yield uncalibrated
+    elif culprits := list(_culprits(fit)):
+        yield from culprits
     elif chi2 > POOR_CHI2:
         yield Finding(
             "misfit",
             "bad",
-            f"The reduced chi-squared is {fit.chi2():.3g}. If the source changes within a frame, shorten frames; "
-            "if it has distant parts, widen image.fov; "
-            f"if the weights understate the noise, multiply noise_scale by {np.sqrt(fit.chi2()):.2g}.",
+            f"The reduced chi-squared is {chi2:.3g}, and the residual image shows no missing light. The errors do not "
+            f"belong to stations, the source changes within a frame, or the noise is {np.sqrt(chi2):.2g} times what "
+            "the weights say, which noise_scale would allow for.",
         )
     elif strained:
+        text = f"The data fit only with {evidence.non_closing:.0%} of non-closing error. Check their calibration."
+        yield Finding("systematic", "caution", text)
+    if held_out > POOR_PREDICTION and not strained:
         yield Finding(
-            "systematic",
-            "caution",
-            f"The data fit only with {evidence.systematic:.0%} of systematic noise. If the source changes within "
-            "a frame, shorten frames; otherwise check the calibration.",
+            "held_out",
+            "bad" if held_out > NO_PREDICTION else "caution",
+            f"The visibilities that were held out of the fit have a chi-squared of {held_out:.2g}, so the picture "
+            "matches the data that it saw but does not predict the rest.",
         )
+
+
+def _flux_jumps(evidence: Evidence) -> Iterator[Finding]:
+    """Frames whose flux leaves that of both neighbours by far more than is usual."""
+    times = evidence.fit.data.frame_mjd
+    for logs in np.log(evidence.movie.sum((2, 3))) if len(times) > 3 else []:
+        steps = np.diff(logs)
+        jumps = np.where(steps[:-1] * steps[1:] < 0, np.abs([steps[:-1], steps[1:]]).min(0), 0)
+        for frame in np.flatnonzero(jumps > max(np.log(1 + FLUX_JUMP), 4 * np.median(np.abs(steps))))[:3] + 1:
+            ratio = np.exp(logs[frame] - (logs[frame - 1] + logs[frame + 1]) / 2)
+            yield Finding(
+                "flux_jump",
+                "note",
+                f"The flux on {to_datetime(times[frame]):%Y-%m-%d at %H:%M} is {ratio:.2g} times that of its "
+                "neighbours. That is a flare or an error in that epoch's flux scale; these data cannot say which.",
+            )
 
 
 def _culprits(fit: Comparison) -> Iterator[Finding]:
@@ -125,7 +162,9 @@ def _culprits(fit: Comparison) -> Iterator[Finding]:
             f"Station {name} does not fit (reduced chi-squared {chi2:.3g}). Add flags: [{{station: {name}}}].",
         )
     for rows in epochs[:5]:
-        start, end = (f"{to_datetime(t):%Y-%m-%dT%H:%M}" for t in data.time_mjd[rows].take([0, -1]) + [-0.002, 0.002])
+        start, end = (
+            f"{to_datetime(t):%Y-%m-%dT%H:%M}" for t in np.quantile(data.time_mjd[rows], [0, 1]) + [-0.002, 0.002]
+        )
         yield Finding(
             "epoch",
             "bad",
@@ -169,7 +208,7 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
             f"The fit needs gains of up to {max(large.values()):.2g} at {', '.join(large)}. Unless those "
             "amplitudes are really that high, the picture lacks compact flux: set their gain_priors to 0.1.",
         )
-    if (unseen := 1 - np.abs(fit.model).max() / evidence.mean_image.sum()) > 0.5:
+    if (unseen := 1 - np.abs(fit.model).max() / evidence.movie.sum((2, 3)).mean(1).max()) > 0.5:
         yield Finding(
             "unseen",
             "caution",
@@ -177,7 +216,7 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
             "If you know the flux, set compact_flux.",
         )
     if evidence.jumps:
-        text = "The source jumps between frames, but these data do not fix its position. Try another --seed."
+        text = "The source jumps between frames, but these data do not fix its position."
         yield Finding("jumps", "caution", text)
     if fit.chi2() < TOO_GOOD_CHI2:
         yield Finding(
@@ -187,7 +226,7 @@ def _doubts(evidence: Evidence) -> Iterator[Finding]:
             f"Lower systematic_noise, or multiply noise_scale by {np.sqrt(fit.chi2()):.2g}.",
         )
     if evidence.last_change > 0.1:
-        text = f"The movie still moved by {evidence.last_change:.0%} in the last round. Try another --seed."
+        text = f"The movie still moved by {evidence.last_change:.0%} in the last round, so it has not settled."
         yield Finding("unconverged", "caution", text)
     if evidence.motion_fixed is not None and (evidence.variability_sigma or 0) < VARIABLE_SIGMA:
         yield Finding(

@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from uvmovie import inverse
 from uvmovie.experiments.scoring import psnr
-from uvmovie.inference.elbo import falling_rate
-from uvmovie.inference.optimise import Adam
-from uvmovie.inference.shared import BoundedDecoder
+from uvmovie.inverse.shared import BoundedDecoder
+from uvmovie.solvers.elbo import falling_rate
+from uvmovie.solvers.optimise import Adam
 
 DIP_RATES, DIP_PILOTS, DIP_CHECKS = (3e-4, 1e-3, 3e-3), 4, 40
 GAN = inverse.Architecture(latent=64, width=48, layers=3, dropout=0, smooth=True)

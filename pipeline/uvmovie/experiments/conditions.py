@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from uvmovie import inverse
 from uvmovie.experiments import scoring
 from uvmovie.experiments.runner import Job
-from uvmovie.inference.equivariant.conditions import Conditions
+from uvmovie.inverse.equivariant.conditions import Conditions
 
 PIXELS, VIEWS, REACH = 24, 5, 3
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from uvmovie import inverse
 from uvmovie.experiments import images, scoring
 from uvmovie.experiments.runner import Job
-from uvmovie.inference.equivariant.losses import Loss
+from uvmovie.inverse.equivariant.losses import Loss
 from uvops.operators import Invertible
 from uvops.symmetries import Group
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from uvmovie import inverse
 from uvmovie.experiments import images, scoring
 from uvmovie.experiments.runner import Job
-from uvmovie.inference.decoder import PUBLISHED
+from uvmovie.model.decoder import PUBLISHED
 from uvops.operators import Operator
 
 COUNT, SNR_DB, PIXELS = 150, 52, 28

@@ -41,7 +41,7 @@ def run_experiment(name: str, job: Job) -> dict[str, Any]:
         raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(HOMES)}.")
     if job.images is not None and name in OWN_IMAGES:
         raise InputError(f"The experiment {name} brings its own images. Leave out --images.")
-    from uvmovie.inference.elbo import seeded
+    from uvmovie.solvers.elbo import seeded
 
     start = time.perf_counter()
     folder = Folder(job.out, f"{name}-experiment", [job.images] if job.images else [])

@@ -10,7 +10,7 @@ from torch import Tensor
 from uvmovie import inverse
 from uvmovie.experiments import images, scoring
 from uvmovie.experiments.runner import Job
-from uvmovie.inference.decoder import PUBLISHED
+from uvmovie.model.decoder import PUBLISHED
 from uvops.operators import Operator
 
 SMALL = inverse.Architecture(latent=12, width=32, layers=3, dropout=0, smooth=True)

@@ -128,6 +128,11 @@ class Plan:
         return f"work/campaign-{fingerprint(self.code['operators'], self.epoch_files, settings)}.h5"
 
     @property
+    def setup_file(self) -> Path:
+        """The model that `operators` chose for the campaign."""
+        return self.at(self.campaign_file).with_suffix(".pt")
+
+    @property
     def recipe(self) -> Recipe:
         if self.manifest.method == "equivariant":
             return Recipe("equivariant", decoder_steps=EQUIVARIANT_STEPS[self.request.preset])
@@ -136,7 +141,7 @@ class Plan:
     def member_file(self, member: int | str) -> str:
         request = self.request
         key = fingerprint(self.code["fit"], self.campaign_file, asdict(self.recipe), request.seed, request.device)
-        return f"work/members/{key}-{member}.h5"
+        return f"work/members/{key}-{member}.pt"
 
     @property
     def member_files(self) -> list[str]:

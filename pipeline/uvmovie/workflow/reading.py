@@ -7,11 +7,13 @@ import numpy as np
 
 from uvmovie import limits
 from uvmovie.campaign import visibilities
-from uvmovie.campaign.assemble import Choice, choose_grid, ingest_choices, join_epochs
+from uvmovie.campaign.assemble import Choice, ingest_choices, join_epochs
 from uvmovie.errors import InputError
+from uvmovie.imaging.setup import set_up
 from uvmovie.storage import write_json, write_text
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.progress import Report
+from uvmovie.workflow.saved import one_thread, save
 
 
 def ingest(plan: Plan, report: Report) -> None:
@@ -28,20 +30,23 @@ def ingest(plan: Plan, report: Report) -> None:
 
 
 def operators(plan: Plan, report: Report) -> None:
-    """Fix the grid and each frame's uv coverage, from which every later job builds its Fourier operators."""
+    """Fix the grid, the first model and each frame's uv coverage, from which later jobs build their operators."""
     manifest, origin = plan.manifest, plan.request.origin
+    one_thread()
     loaded = [visibilities.load(plan.at(name)) for name in plan.epoch_files if plan.at(name).stat().st_size]
     if not loaded:
         raise InputError(f"{origin}: flags: these leave no visibility unflagged. Flag less.")
     data = join_epochs([epoch for epoch, _ in loaded], manifest.frames)
     if manifest.calibration == "uncalibrated" and len(data.stations) < 3:
         raise InputError(f"{origin}: only two stations have data, which is too few to solve gains. Give more data.")
-    grid, choices = choose_grid(data, manifest, origin)
+    data, setup = set_up(data, manifest, origin, search=manifest.method != "equivariant")
     notes = [note for _, own in loaded for note in own]
-    choices, aligned = choices + ingest_choices(notes, manifest), any(note["hands_aligned"] for note in notes)
+    choices, aligned = setup.choices + ingest_choices(notes, manifest), any(note["hands_aligned"] for note in notes)
     if manifest.method == "equivariant":
         limits.check_equivariant(origin, np.bincount(data.frame).tolist())
     choices += [Choice(key, value, why) for key, (value, why) in plan.choices.items()]
     path = plan.at(plan.campaign_file)
-    write_json(path.with_suffix(".json"), [(int(data.frame.max()) + 1) * grid.pixels**2, len(data)])
-    data.save(path, {"grid": asdict(grid), "choices": [asdict(choice) for choice in choices], "hands_aligned": aligned})
+    write_json(path.with_suffix(".json"), [setup.movie_pixels, len(data)])
+    save(plan.setup_file, setup)
+    repeats = sum(note.get("repeats", 0) for note in notes)
+    data.save(path, {"choices": [asdict(choice) for choice in choices], "hands_aligned": aligned, "repeats": repeats})

@@ -1,0 +1,119 @@
+"""A model with its current picture, and the steps that every stage of a fit takes with them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+from torch import Tensor
+
+from uvmovie.campaign.observation import Array
+from uvmovie.model.fields import Estimate
+from uvmovie.model.posterior import Model, Posterior
+from uvmovie.model.prior_mean import core_light, detection, mean_around
+from uvmovie.solvers.laplace import Laplace
+from uvops.mesh import Mesh
+
+# Below this share of the peak, nodes move apart as this power of the brightness.
+FINE_SHARE, COARSENING, WIDEST_SPACING = 0.1, 0.3, 10.0
+MOST_NODES = 160
+RESIDUAL_SIGMAS = 4.5
+# A core with this share of the flux holds the frames as firmly as any.
+FULL_CORE = 0.1
+
+
+@dataclass(frozen=True)
+class Picture:
+    model: Model
+    estimate: Estimate
+
+    @property
+    def mesh(self) -> Mesh:
+        return self.model.sky.mesh
+
+    @property
+    def beam_nodes(self) -> float:
+        return self.estimate.prior.beam_pixels
+
+    @cached_property
+    def images(self) -> Tensor:
+        """(B, T, n, n) in Jy for each pixel of the grid."""
+        return self.estimate.fields.exp()
+
+    @cached_property
+    def stills(self) -> Array:
+        """(B, n, n): each band's mean over time."""
+        return self.images.mean(1).double().numpy(force=True)
+
+    def laplace(self, posterior: Posterior, sketches: int, generator: torch.Generator) -> Laplace:
+        return Laplace(self.estimate.prior, self.estimate.white, posterior, sketches, generator)
+
+    def at(self, white: Tensor) -> "Picture":
+        return Picture(self.model, Estimate(self.estimate.prior, white))
+
+    def with_fitted_mean(self, posterior: Posterior) -> "Picture":
+        """The prior's mean, the penalty on faint flux and the hold on any core, fitted to the picture.
+
+        Whatever stands out in the residual image counts as light too: left empty, its place would never fill.
+        """
+        mesh, prior, array = self.mesh, self.estimate.prior, posterior.array
+        missing, noise = self._missing(posterior)
+        light = self.stills + missing
+        seen = np.array(
+            [detection(image, mesh, self.beam_nodes, level) for image, level in zip(light, noise, strict=True)]
+        )
+        mean = [mean_around(image, mesh, self.beam_nodes, own) for image, own in zip(light, seen, strict=True)]
+        fields = torch.logaddexp(self.estimate.fields, array.tensor(np.log(missing + 1e-30))[:, None])
+        estimate = self.estimate.under(replace(prior, mean=array.tensor(mean)[:, None]))
+        still, pattern = prior.split(estimate.white)
+        if missing.any():
+            still = prior.split(self.estimate.under(estimate.prior, fields).white)[0]
+        model = self.model.with_sky(emptiness=1 - seen.max(0))
+        return Picture(model, replace(estimate, white=prior.join(still, pattern))).with_core()
+
+    def with_core(self) -> "Picture":
+        if (anchor := self.model.sky.anchor) is None:
+            return self
+        image, area = self.stills[-1], self.mesh.area
+        cores = gaussian_filter(core_light(image, self.beam_nodes) * area, 0.2 * self.beam_nodes)
+        share = cores.max() * 2 * np.pi * (0.2 * self.beam_nodes) ** 2 / (image * area).sum()
+        place = self.mesh.places_rad.reshape(-1, 2)[cores.argmax()]
+        anchor = replace(anchor, core_rad=place, core_weight=min(1.0, float(share) / FULL_CORE))
+        return Picture(self.model.with_sky(anchor=anchor), self.estimate)
+
+    def centroid_rad(self) -> Array:
+        weights = self.stills.sum(0) ** 2 * self.mesh.area
+        return np.tensordot(weights, self.mesh.places_rad, 2) / weights.sum()
+
+    def _missing(self, posterior: Posterior) -> tuple[Array, Array]:
+        """The brightness (B, n, n) that the residual image adds beyond doubt, and the noise (B,) of that image."""
+        array, sky = posterior.array, posterior.sky(self.images)
+        data, factors = array.observation, posterior.gains(sky)[0]
+        weights = (factors.abs() / posterior.sigma.clamp(min=posterior.sigma.quantile(0.2))).square()
+        weighted = (posterior.vis / factors - sky) * weights * array.tensor(~data.intra_site)
+        totals, powers = (np.bincount(data.band, v.numpy(force=True)) for v in (weights, weighted.abs().square() / 2))
+        sums = posterior.operator.adjoint(weighted).unflatten(0, data.shape).sum(1).double().numpy(force=True)
+        noise = np.sqrt(np.maximum(totals, powers)) / totals
+        excess = (sums / self.mesh.area / totals[:, None, None] - RESIDUAL_SIGMAS * noise[:, None, None]).clip(0)
+        return excess * (self.mesh.grid.pixel_rad / data.beam_rad) ** 2, noise
+
+
+def mesh_for(image: Array, old: Mesh, beam_rad: float, oversampling: float) -> Mesh:
+    """A mesh with up to `oversampling` nodes in a beam where the brightness (n, n) on `old` is high."""
+    grid, beam_pixels = old.grid, beam_rad / old.grid.pixel_rad
+    frame, finest = old.draw(image), max(1.0, beam_pixels / oversampling)
+    soft = gaussian_filter(frame, 0.3 * beam_pixels)
+    faintness = (FINE_SHARE * soft.max() / (np.array([soft.max(1), soft.max(0)]) + 1e-30)).clip(1)
+    origin, stretch = divmod(int(frame.argmax()), grid.pixels), 1.0
+    while True:
+        wanted = finest * (faintness ** (COARSENING * stretch)).clip(max=WIDEST_SPACING * stretch)
+        if len(mesh := Mesh.graded(grid, wanted, finest, origin)) <= MOST_NODES:
+            return mesh
+        # A source that is bright all over must do with coarser nodes everywhere.
+        stretch, finest = 1.15 * stretch, finest * (1.15 if stretch > 1.4 else 1)
+
+
+def beams_across(mesh: Mesh, beam_rad: float) -> float:
+    """The mesh's width in beams, were all its nodes as close as the closest."""
+    return max(2.0, len(mesh) * mesh.finest * mesh.grid.pixel_rad / beam_rad)

@@ -1,0 +1,135 @@
+"""One round of a fit: the MAP of the fields, and then empirical Bayes for the priors of sky, instrument and noise."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uvmovie.campaign.observation import Array
+from uvmovie.imaging.picture import Picture
+from uvmovie.model.fields import FieldPrior
+from uvmovie.model.interferometer import Interferometer
+from uvmovie.model.noise import IGNORED
+from uvmovie.model.posterior import Model, Posterior
+from uvmovie.model.spectra import Spectrum
+from uvmovie.model.structure import RidgeFilter, activity
+from uvmovie.presets import Recipe
+
+# A sharp still makes motion cheap to draw, so the MAP asks for ever more detail, and ends in specks.
+STILL_GROWTH = 0.5
+GRAVE_NON_CLOSING = 0.018
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What the data cannot settle about the prior. Each member of an ensemble takes another."""
+
+    ridge_beams: float
+    ridge_power: float
+    activity: float
+
+
+VARIANTS = (Variant(1.0, 2.0, 1.0), Variant(0.8, 1.5, 1.0), Variant(0.9, 1.7, 1.0), Variant(0.7, 2.2, 0.9))
+
+
+def noise_floor(first_jy: float, noise_jy: float, index: int, rounds: int) -> float:
+    """Falls from where the start left it to well under the noise over the first third of the rounds."""
+    falling, last = max(2, rounds // 3), min(first_jy, noise_jy) / 2
+    floor = first_jy * (last / first_jy) ** ((index + 1) / (falling + 1))
+    return floor if index < falling and floor > 0.7 * noise_jy else 0.0
+
+
+def fit_round(
+    picture: Picture,
+    array: Interferometer,
+    floor: float,
+    centre: Tensor | float,
+    recipe: Recipe,
+    variant: Variant | None,
+    generator: torch.Generator,
+) -> tuple[Picture, dict[str, float | None]]:
+    """`centre` is the decoder's share of the white numbers. Without a `variant`, the prior's structure stays.
+
+    Also returns the figures by which the fit is judged and compared with others.
+    """
+    posterior = Posterior(picture.model, array, floor)
+    laplace = picture.laplace(posterior, recipe.sketches, generator)
+    picture = picture.at(laplace.maximise(recipe.evaluations, centre=centre))
+    noise, truth = laplace.draw()
+    recovered, left = laplace.recover(picture.estimate.white, noise, truth, recipe.recovery_steps)
+    squares, expected = posterior.squares(picture.images), posterior.named(left)["visibilities"]
+    figures = _figures(picture, posterior, squares, recovered)
+    figures["held_out_chi2"] = _held_out_chi2(posterior, squares, expected - posterior.named(noise)["visibilities"])
+    freedom = expected.square().sum(1).numpy(force=True) - 2 + posterior.freedom()
+    model = _recalibrated(picture, posterior, squares, None if floor else freedom)
+    # Non-closing errors repeat from night to night, so they pass for detail in the still: the larger they are,
+    # the less is its spectrum learned and the softer are its ridges.
+    doubt = min(1.0, model.noise.non_closing / GRAVE_NON_CLOSING) ** 4
+    learned = picture.estimate.with_learned_spectra(recovered, 30 * doubt)
+    picture = Picture(model, picture.estimate.rescaled(replace(learned, still=learned.still.capped(STILL_GROWTH))))
+    if variant is None:
+        return picture, figures
+
+    # Gains that take much of the data's freedom can mimic sharpness, and let frames wander.
+    looseness = min(1.0, float(2 - posterior.freedom().mean()) / 0.6)
+    prior = _with_activity(picture, variant.activity * (0.7 + 0.3 * looseness))
+    if prior.ridge is None and not floor:
+        power = variant.ridge_power + 1.5 - 2 * doubt - 2 * looseness
+        prior = replace(prior, ridge=_ridge_spectrum(learned.still, power), unguided=learned.still)
+    if prior.ridge is not None:
+        prior = replace(prior, ridge_filter=RidgeFilter(picture.stills[-1], picture.beam_nodes, variant.ridge_beams))
+    return Picture(model, picture.estimate.under(prior)).with_fitted_mean(posterior), figures
+
+
+def _figures(picture: Picture, posterior: Posterior, squares: Array, recovered: Tensor) -> dict[str, float | None]:
+    """`cost` is roughly minus twice the log evidence: each parameter that the data fix also costs 3 for its volume."""
+    used, freedom = ~np.broadcast_to(posterior.model.noise.held_out, squares.shape), posterior.freedom()
+    complexity = float(recovered.square().sum())
+    cost = float(posterior(picture.estimate.fields).square().sum()) + 4 * complexity
+    cost += 2 * float((freedom * posterior.sigma.log().numpy(force=True))[used].sum())
+    if (gains := posterior.model.instrument.gains) is not None:
+        cost += 2 * posterior.array.network.cells * float(np.log(gains.prior.scatter).sum())
+    return {"chi2": float(squares[used].sum() / freedom[used].sum()), "cost": cost, "complexity": complexity}
+
+
+def _recalibrated(picture: Picture, posterior: Posterior, squares: Array, freedom: Array | None) -> Model:
+    model, array = picture.model, posterior.array
+    if (gains := model.instrument.gains) is not None:
+        model = model.with_instrument(
+            gains=gains.learned(array, posterior.vis, posterior.sigma, posterior.sky(picture.images))
+        )
+    return replace(
+        model, noise=model.noise.learned(array.observation, squares, freedom, model.instrument.refractive_jy)
+    )
+
+
+def _held_out_chi2(posterior: Posterior, squares: Array, errors: Tensor) -> float | None:
+    """In units of what the fit expects: `errors` (M, 2) is how far such a fit misses a sky from its prior."""
+    held = np.flatnonzero(posterior.model.noise.held_out)
+    if len(held) < 8:
+        return None
+    missed = errors.square().sum(1).numpy(force=True)[held] * IGNORED**2
+    # Without a visibility its gains are known less well, which the mean freedom allows for.
+    variance = 2 / posterior.freedom().mean() + np.median(missed) / np.log(4)
+    return float(np.median(squares[held]) * IGNORED**2 / np.log(4) / variance)
+
+
+def _with_activity(picture: Picture, strength: float) -> FieldPrior:
+    prior, estimate = picture.estimate.prior, picture.estimate
+    if prior.frames < 3:
+        return prior
+    light = picture.images[-1:].mean(1, keepdim=True)
+    if prior.advection is None:
+        pattern = estimate.fields - estimate.fields.median(1, keepdim=True).values
+    else:
+        pattern, light = estimate.pattern, prior.advection.undo(light.expand(-1, prior.frames, -1, -1))
+    size = pattern.square().mean(0).sqrt().numpy(force=True)
+    return replace(
+        prior, activity=prior.tensor(activity(size, light[0].numpy(force=True), prior.beam_pixels, strength))
+    )
+
+
+def _ridge_spectrum(still: Spectrum, power: float) -> Spectrum:
+    """Sharper than the still's, and without its coarse scales. Were it learned, it would split thick rings in two."""
+    return replace(still, values=still.values + power + still.knots - 2 * np.log(1 + (0.6 / np.exp(still.knots)) ** 2))

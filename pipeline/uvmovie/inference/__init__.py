@@ -1,1 +1,0 @@
-"""An operator and its data -> images. Nothing here knows about files."""

@@ -1,0 +1,1 @@
+"""What is believed of the sky, the instrument and the noise: small parts, each with its equation and its prior."""
