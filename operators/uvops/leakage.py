@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from torch import Tensor
 
-from uvops.jones import HANDS_FROM_STOKES, PRODUCTS_FROM_HANDS, Complex, baseline_matrix, jones
+from uvops.jones import HANDS_FROM_STOKES, PRODUCTS_FROM_HANDS, Complex, response
 from uvops.linear import apply_linear
 
 Array = NDArray[np.float64]
@@ -76,9 +76,7 @@ class PolarisedLikelihood:
         self._normal = splu((self._jacobian.T @ self._jacobian + sparse.eye(self._jacobian.shape[1])).tocsc())
 
     def _response(self, own: Complex) -> Complex:
-        """(M, 4, 4): the products I, RL, LR and V from the Stokes parameters."""
-        matrices = jones(own, self._feeds.rotation, self._feeds.linear[self._feeds.pairs])
-        return PRODUCTS_FROM_HANDS @ baseline_matrix(matrices[:, 0], matrices[:, 1]) @ HANDS_FROM_STOKES
+        return response(own, self._feeds.rotation, self._feeds.linear[self._feeds.pairs])
 
     def _linearise(self) -> sparse.csr_array:
         feeds, stations, count = self._feeds, len(self._feeds.linear), len(self._vis)

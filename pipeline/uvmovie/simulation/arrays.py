@@ -1,6 +1,6 @@
 """Named arrays, and the uv coverage that the turning Earth gives them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -44,7 +44,10 @@ _VLBA = {
 
 @dataclass(frozen=True)
 class Array:
-    """`samples` is twice the bandwidth times a scan's length, and `cadence_days` the time between epochs."""
+    """`samples` is twice the bandwidth times a scan's length, and `cadence_days` the time between epochs.
+
+    `bands_hz` are the frequencies of a campaign in several bands, in each of which the noise is taken to be the same.
+    """
 
     sites: dict[str, tuple[int, int, int, int]]
     frequency_hz: float
@@ -52,10 +55,16 @@ class Array:
     cadence_days: float
     source: Source
     flux_jy: float
+    bands_hz: tuple[float, ...]
 
     def coverage(self, days: NDArray[np.number], scan_interval_days: float = SCAN_INTERVAL_DAYS) -> Visibilities:
         """One epoch after each of these days, with empty visibilities."""
         return concatenate([self._night(FIRST_MJD + day, k, scan_interval_days) for k, day in enumerate(days)])
+
+    def coverage_in_bands(self, days: NDArray[np.number], interval_days: float = SCAN_INTERVAL_DAYS) -> Visibilities:
+        """The same scans in each of `bands_hz`."""
+        bands = [replace(self, frequency_hz=hz).coverage(days, interval_days) for hz in self.bands_hz]
+        return concatenate([replace(data, band=data.band + k) for k, data in enumerate(bands)])
 
     def _night(self, day: float, number: int, interval: float) -> Visibilities:
         names = sorted(self.sites)
@@ -87,7 +96,7 @@ class Array:
 
 _VIRGO, _LACERTA = Source("simulated", 187.7059, 12.3911), Source("simulated", 330.6804, 42.2778)
 ARRAYS = {
-    "eht2017": Array(_EHT_2017, 228e9, 2 * 4e9 * 240, 3, _VIRGO, 0.6),
-    "eht2022": Array(_EHT_2017 | _EHT_LATER, 228e9, 2 * 4e9 * 240, 3, _VIRGO, 0.6),
-    "vlba": Array(_VLBA, 43e9, 2 * 256e6 * 180, 30, _LACERTA, 2.0),
+    "eht2017": Array(_EHT_2017, 228e9, 2 * 4e9 * 240, 3, _VIRGO, 0.6, (86e9, 228e9, 345e9)),
+    "eht2022": Array(_EHT_2017 | _EHT_LATER, 228e9, 2 * 4e9 * 240, 3, _VIRGO, 0.6, (86e9, 228e9, 345e9)),
+    "vlba": Array(_VLBA, 43e9, 2 * 256e6 * 180, 30, _LACERTA, 2.0, (8.4e9, 15.4e9, 23.8e9)),
 }

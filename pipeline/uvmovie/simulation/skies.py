@@ -6,9 +6,18 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from uvmovie.units import angle_unit
+from uvops.grid import Grid
+
 Places = NDArray[np.complex128]
 Array = NDArray[np.float64]
 Sky = Callable[[Places, Array, Generator], Array]
+
+
+def grid_of(beams: float, max_uv: float, pixels: int) -> Grid:
+    """A field of about so many beams, rounded to two figures."""
+    unit = angle_unit(beams / max_uv)[1]
+    return Grid(pixels, float(f"{beams / max_uv / unit:.2g}") * unit)
 
 
 def _spot(places: Places, centre: NDArray[np.complex128] | complex, sigma: Array | float) -> Array:
@@ -19,7 +28,7 @@ def _band(places: Places, radius: float, sigma: float) -> Array:
     return np.exp(-0.5 * ((np.abs(places) - radius) / sigma) ** 2)
 
 
-def _direction(random: Generator) -> complex:
+def direction(random: Generator) -> complex:
     return np.exp(2j * np.pi * random.random())
 
 
@@ -36,13 +45,13 @@ def black_hole(places: Places, progress: Array, random: Generator) -> Array:
             + 2 * np.pi * random.random()
         )
         waves += 0.4 / order**0.7 * np.cos(phase)
-    return steady * (1 + 0.55 * np.cos(angle - np.angle(_direction(random)))) * np.exp(waves)
+    return steady * (1 + 0.55 * np.cos(angle - np.angle(direction(random)))) * np.exp(waves)
 
 
 def hotspot(places: Places, progress: Array, random: Generator) -> Array:
     radius, turns = random.uniform(0.85, 1.15), random.choice([-1, 1]) * np.clip(len(progress) / 20, 0.3, 3)
-    centre = radius * _direction(random) * np.exp(2j * np.pi * turns * progress)
-    return _band(places, radius, 0.2) * (1 + 0.3 * np.cos(np.angle(places * _direction(random)))) + 2 * _spot(
+    centre = radius * direction(random) * np.exp(2j * np.pi * turns * progress)
+    return _band(places, radius, 0.2) * (1 + 0.3 * np.cos(np.angle(places * direction(random)))) + 2 * _spot(
         places, centre, 0.22
     )
 
@@ -50,18 +59,18 @@ def hotspot(places: Places, progress: Array, random: Generator) -> Array:
 def disk(places: Places, progress: Array, random: Generator) -> Array:
     """Filled and evenly lit, but for a tilt that turns."""
     radius = random.uniform(1.0, 1.3)
-    tilt = (places * _direction(random) * np.exp(2j * progress)).real / radius
+    tilt = (places * direction(random) * np.exp(2j * progress)).real / radius
     return np.exp(0.3 * tilt) / (1 + np.exp((np.abs(places) - radius) / 0.07))
 
 
 def double(places: Places, progress: Array, random: Generator) -> Array:
-    apart = _direction(random) * (random.uniform(1.2, 1.6) + 0.5 * progress) * np.exp(0.4j * progress)
+    apart = direction(random) * (random.uniform(1.2, 1.6) + 0.5 * progress) * np.exp(0.4j * progress)
     return _spot(places, -0.4 * apart[0], 0.2) + 0.45 * _spot(places, apart - 0.4 * apart[0], 0.26)
 
 
 def crescent(places: Places, progress: Array, random: Generator) -> Array:
     """A disk less a smaller one whose offset turns."""
-    offset = 0.22 * _direction(random) * np.exp(1.2j * progress)
+    offset = 0.22 * direction(random) * np.exp(1.2j * progress)
     return 1 / (1 + np.exp((np.abs(places) - 1.15) / 0.07)) / (1 + np.exp((0.75 - np.abs(places - offset)) / 0.07))
 
 
@@ -74,13 +83,13 @@ def still(places: Places, progress: Array, random: Generator) -> Array:
 def flare(places: Places, progress: Array, random: Generator) -> Array:
     """A steady ring, and a spot that lights up for the middle frame alone."""
     lit = (np.arange(len(progress)) == len(progress) // 2)[:, None, None]
-    ring = _band(places, 0.9, 0.17) * (1 + 0.4 * np.cos(np.angle(places * _direction(random))))
-    return ring + 4 * lit * _spot(places, 0.9 * _direction(random), 0.2)
+    ring = _band(places, 0.9, 0.17) * (1 + 0.4 * np.cos(np.angle(places * direction(random))))
+    return ring + 4 * lit * _spot(places, 0.9 * direction(random), 0.2)
 
 
 def jet(places: Places, progress: Array, random: Generator) -> Array:
     """A core and a cone, down which knots travel 6 beams in the campaign, swelling and fading."""
-    along = places * _direction(random) + 2.5
+    along = places * direction(random) + 2.5
     reach = along.real.clip(0)
     cone = np.exp(-0.5 * (along.imag / (0.2 + 0.15 * reach)) ** 2 - reach / 2.2) / (1 + np.exp(-along.real / 0.1))
     movie = _spot(along, 0, 0.17) + 0.08 * cone + 0 * progress
