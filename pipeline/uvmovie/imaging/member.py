@@ -16,7 +16,7 @@ from uvmovie.imaging.fit import Fit
 from uvmovie.imaging.flows import fit_flows
 from uvmovie.imaging.linearised import LinearisedChange
 from uvmovie.imaging.picture import Picture
-from uvmovie.imaging.polarised import PolarisedFit
+from uvmovie.imaging.polarised import PolarisedBands
 from uvmovie.imaging.rounds import VARIANTS, fit_round, noise_floor
 from uvmovie.imaging.setup import Setup
 from uvmovie.imaging.start import multi_start, start_from_map
@@ -24,12 +24,11 @@ from uvmovie.model.flow import Flow
 from uvmovie.model.interferometer import Interferometer
 from uvmovie.model.part import Part
 from uvmovie.model.pattern import DecodedPattern
-from uvmovie.model.polarisation import CrossHandModel, Polarisation, fractions
+from uvmovie.model.polarisation import Polarisation
 from uvmovie.model.posterior import Posterior
 from uvmovie.presets import Recipe
 from uvmovie.solvers.elbo import seeded
 from uvmovie.solvers.laplace import draw_sample
-from uvops.leakage import Instrument
 
 TRAINING_STAGES = 20
 # A fit that has a chi-squared above this, or needs this much non-closing error, is begun again from other starts.
@@ -45,7 +44,7 @@ class State:
     floor_jy: float = 0.0
     flows: list[Flow] = field(default_factory=list)
     decoded: DecodedPattern | None = None
-    polarisation: Polarisation | None = None
+    polarisation: list[Polarisation] = field(default_factory=list)
     network: Any = None
     facts: dict[str, Any] = field(default_factory=dict)
     fit: Fit = None  # type: ignore[assignment]
@@ -185,28 +184,21 @@ class Member:
         )
         images = estimate.prior(white).exp()
         state.fit.draws.append(images.numpy(force=True))
-        if state.polarisation is not None:
-            _add_polarised(state.fit, *self._polarised(state, images, generator).sample(state.polarisation))
+        if state.polarisation:
+            self._polarised(state, images, generator).sample(state.polarisation, state.fit)
 
-    def _polarised(self, state: State, images: Tensor, generator: torch.Generator) -> PolarisedFit:
-        posterior = Posterior(state.picture.model.with_noise(held_out=False), self.array)
-        return PolarisedFit(CrossHandModel(posterior, images), self.recipe, generator)
+    def _polarised(self, state: State, images: Tensor, generator: torch.Generator) -> PolarisedBands:
+        return PolarisedBands(state.picture.model, self.array, images, self.recipe, generator)
 
     def _polarised_round(self, state: State, generator: torch.Generator) -> None:
         picture = state.picture
-        fit = self._polarised(state, picture.images, generator)
-        start = state.polarisation or fit.begin(picture.estimate.prior.beams, picture.model.sky.flux.rough_jy)
-        state.polarisation = fit.round(start)
-        state.picture = replace(
-            picture, model=picture.model.with_instrument(leaked=fit.model.leaked(state.polarisation))
-        )
+        bands = self._polarised(state, picture.images, generator)
+        state.polarisation = bands.round(state.polarisation or bands.begin(picture.estimate.prior.beams))
+        state.picture = replace(picture, model=picture.model.with_instrument(leaked=bands.leaked(state.polarisation)))
 
     def _polarised_finish(self, state: State, generator: torch.Generator) -> None:
-        assert state.polarisation is not None
-        found = self._polarised(state, state.picture.images, generator).finish(state.polarisation)
-        state.fit.polarisation = state.polarisation = found
-        state.fit.parts += found.describe()
-        _add_polarised(state.fit, found.estimate.fields, found.instrument)
+        bands = self._polarised(state, state.picture.images, generator)
+        state.polarisation = bands.finish(state.polarisation, state.fit)
 
     @cached_property
     def _inverse(self) -> RadioInverse:
@@ -235,11 +227,6 @@ class Member:
             "fourier": self.array.fourier(model.sky.mesh).backend.name,
         }
         return Fit(model, [frames.clamp(min=1e-30).numpy(force=True)[None]], [part], facts)
-
-
-def _add_polarised(fit: Fit, fields: Tensor, feeds: Instrument) -> None:
-    fit.fractions.append(fractions(fields).numpy(force=True))
-    fit.feeds.append(feeds.by_track)
 
 
 def _change(before: Picture, after: Picture) -> float:

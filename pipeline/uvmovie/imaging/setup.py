@@ -39,8 +39,8 @@ class Setup:
 def set_up(data: Visibilities, manifest: Manifest, origin: str, search: bool = True) -> tuple[Visibilities, Setup]:
     """Without a `search` for the light, the field is the manifest's or the one that the coverage suggests."""
     observation = observation_of(data, manifest)
-    if observation.shape[0] > 1 and (manifest.stokes != "I" or not search):
-        raise InputError(f"{origin}: several bands can be imaged together only in total intensity. Give one band.")
+    if observation.shape[0] > 1 and not search:
+        raise InputError(f"{origin}: method: equivariant images one band at a time. Give one band.")
     sighting = None
     if search:
         # What is beyond the limits is refused before the search.

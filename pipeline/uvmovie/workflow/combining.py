@@ -41,16 +41,9 @@ def combine(plan: Plan, report: Report) -> None:
     ensemble = Ensemble(
         [load(plan.at(name)) for name in plan.member_files], observation.coarse_beam_rad / grid.pixel_rad, free
     )
-    stokes, best, polarisation, leakage = ensemble.mean(), ensemble.best, None, None
+    stokes, best = ensemble.mean(), ensemble.best
     observed = Observed(data, observation, best.model, stokes[0])
-    if best.polarisation is not None:
-        crossed = ObservedPolarisation(data, observed.posterior, stokes[:, 0], best.polarisation)
-        drawn = np.concatenate([np.array(fit.feeds)[1:] for fit in ensemble.allowed])
-        polarisation = {"chi2": crossed.chi2(), "mounts": crossed.mounts, "stray_noise": crossed.non_closing.tolist()}
-        polarisation["leakage"], leakage = (
-            crossed.write_leakage(plan.at("leakage.csv"), drawn),
-            crossed.leakage(manifest),
-        )
+    crossed = ObservedPolarisation(data, observed.posterior, stokes, ensemble) if best.polarisation else None
 
     # movie.h5 holds the middle band. With several, each also has a file of its own.
     bands_hz, main, provenance = observation.bands_hz, len(observation.bands_hz) // 2, _provenance(plan, best.facts)
@@ -70,9 +63,9 @@ def combine(plan: Plan, report: Report) -> None:
         for file, band in files:
             file.update((name, values[band]) for name, values in images.items())
         scale_errors = observed.flux_scale_errors()
-        motion_fixed = write_stacks(
-            files, grid, stokes, ensemble.samples(), ensemble.sample_count, bands_hz, scale_errors, report
-        )
+        samples, noise_jy = (ensemble.samples(), ensemble.sample_count), images["residual"].std((2, 3))
+        motion_fixed = write_stacks(files, grid, stokes, *samples, bands_hz, scale_errors, noise_jy, report)
+        polarisation = crossed.summary(main) if crossed else None
         checks = summarise(setup, ensemble, observed, manifest, stokes[0], motion_fixed, polarisation, notes)
         checks["epochs"] = _epochs(
             plan, observed, checks["chi2"]["by_frame"], stokes[0, main], images["residual"][main]
@@ -81,14 +74,19 @@ def combine(plan: Plan, report: Report) -> None:
             checks["bands"] = [
                 {"frequency_hz": bands_hz[band], "file": name, "flux_scale_error": scale_errors[band]}
                 | {"chi2": observed.comparison.chi2(observation.band == band, capped=True)}
+                | ({"polarisation": crossed.by_band[band]} if crossed else {})
                 for name, band in own
             ]
         _write_model(files[0][0], ensemble, main)
         _write_plotted(files[0][0], observed)
-        for file, _ in files:
-            file["checks"] = json.dumps(checks)
+        files[0][0]["checks"] = json.dumps(checks)
+        for file, band in files[1:]:
+            file["checks"] = json.dumps(checks | {"polarisation": crossed.by_band[band] if crossed else None})
     write_csv(plan.at("gains.csv"), observed.gain_table()[0])
-    if observed.solution is not None or leakage is not None:
+    if crossed is not None:
+        crossed.write_leakage(plan.at("leakage.csv"))
+    if observed.solution is not None or crossed is not None:
+        leakage = crossed.leakage(manifest) if crossed else None
         epochs = [[Path(path) for path, _ in epoch] for epoch in plan.epochs]
         write_calibrated(
             plan.at("selfcal"), epochs, manifest, data, observed.station_gains, leakage, observed.shifts_rad
