@@ -12,7 +12,7 @@ from astropy.io import fits
 from test_uvfits import assert_clean, read, scans
 from uvmovie.campaign import ingest, layout
 from uvmovie.campaign.bands import observing_bands
-from uvmovie.campaign.survey import check_one_campaign, survey_file
+from uvmovie.campaign.survey import check_one_campaign, group_epochs, survey_file
 from uvmovie.campaign.visibilities import concatenate
 from uvmovie.errors import InputError
 from writer import FREQUENCY, JD, MAS, PLACES, angles, double, rows, sky, table, track, write
@@ -260,7 +260,7 @@ def test_frequency_setups_keep_their_own_bands(tmp_path):
     setups = table("FQ", FRQSEL=np.array([1, 2, 3], "i4"), **tunings)
     path = write(tmp_path / "a.uvfits", setups=setups, parameters={"FREQSEL": np.repeat([2, 1], 12)})
     data = read(path)
-    assert survey_file(path, (), {})["ifs_hz"] == [15e9, 43e9]
+    assert survey_file(path, (), {})["frequency_hz"] == (15e9 + 43e9) / 2
     assert_clean(data.select(data.observing_band == 0), keep=slice(12, None))
     assert_clean(data.select(data.observing_band == 1), 43e9, keep=slice(12))
 
@@ -280,15 +280,12 @@ def test_observing_bands_do_not_depend_on_order(ghz, bands):
         assert observing_bands(np.array(ghz)[order]).tolist() == np.array(bands)[order].tolist()
 
 
-def test_a_campaign_is_judged_alike_in_any_order_of_its_files(tmp_path):
-    paths = [write(tmp_path / f"{ghz}.uvfits", offsets=[ghz * 1e9 - FREQUENCY]) for ghz in (227, 183, 283)]
-    outcomes = set()
+def test_files_of_several_bands_are_one_epoch_in_any_order(tmp_path):
+    paths = [write(tmp_path / f"{ghz}.uvfits", offsets=[ghz * 1e9 - FREQUENCY]) for ghz in (183, 227, 283)]
     for order in permutations(paths):
-        try:
-            outcomes.add(check_one_campaign({path: survey_file(path, (), {}) for path in order}, False))
-        except InputError as error:
-            outcomes.add(str(error))
-    assert len(outcomes) == 1
+        surveys = {path: survey_file(path, (), {}) for path in order}
+        check_one_campaign(surveys, False)
+        assert group_epochs(surveys) == [paths]
 
 
 def test_the_spread_of_u_and_v_is_carried_through_channels_and_times(tmp_path):

@@ -1,23 +1,22 @@
-from dataclasses import replace
+"""The solvers, on problems whose answers are known exactly."""
+
+import ast
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal
-from uvmovie.imaging.trials import draw_sample, has_jump
 
-from uvmovie.analysis.spread import Spread
-from uvmovie.imaging.ensemble import Ensemble, Fit
-from uvmovie.model.decoder import PUBLISHED, DeepDecoder
+from uvmovie import solvers
 from uvmovie.model.fields import Estimate, FieldPrior
-from uvmovie.model.structure import RidgeFilter
-from uvmovie.presets import PRESETS
 from uvmovie.solvers.elbo import elbo_proxy, falling_rate, seeded
-from uvmovie.solvers.laplace import Posterior, learn_spectra
+from uvmovie.solvers.kalman import compressed, log_evidence
+from uvmovie.solvers.laplace import Laplace, draw_sample
 from uvmovie.solvers.latents import GaussianLatents, TimePrior
 from uvmovie.solvers.optimise import Adam, conjugate_gradients, lbfgs
-from uvops.grid import Grid
 
 
 @pytest.mark.parametrize("full", [True, False])
@@ -44,13 +43,6 @@ def test_time_prior_is_the_gaussian_process_on_uneven_times():
     times, latents = np.array([0, 1, 2, 2.2, 9]), torch.randn(5, 2, generator=torch.Generator().manual_seed(0))
     process = multivariate_normal(cov=np.exp(-np.abs(times[:, None] - times) / np.e))
     assert TimePrior(times)(latents).sum().item() == pytest.approx(process.logpdf(latents.T).sum(), rel=1e-4)
-
-
-@pytest.mark.parametrize("pixels", [28, 33])
-def test_published_decoder_has_six_layers_of_150_and_any_size(pixels):
-    decoder = DeepDecoder(pixels, PUBLISHED)
-    assert [layer.mix.weight.shape for layer in decoder.layers] == [(150, 150)] * 6
-    assert decoder(torch.randn(2, 40)).shape == (2, 1, pixels, pixels)
 
 
 def test_optimisers_find_known_answers():
@@ -85,10 +77,9 @@ def test_optimum_and_samples_are_those_of_the_exact_linear_posterior():
         drawing @ covariance @ jacobian.T @ -residuals(prior(zero)),
         (drawing @ covariance @ drawing.T).diag(),
     )
-    best = Posterior(Estimate(prior, zero), residuals, 96, generator).climb(100)
-    assert (best.fields.flatten() - mean).norm() < 0.1 * variance.sum().sqrt()
-    recipe = replace(PRESETS["default"], sketches=48)
-    samples = torch.stack([draw_sample(best, residuals, recipe, generator).flatten() for _ in range(40)])
+    best = Laplace(prior, zero, residuals, 96, generator).maximise(100)
+    assert (prior(best).flatten() - mean).norm() < 0.1 * variance.sum().sqrt()
+    samples = torch.stack([prior(draw_sample(prior, best, residuals, 48, 60, generator)).flatten() for _ in range(40)])
     assert float(((samples - mean).square().mean(0) / variance).mean()) == pytest.approx(1, abs=0.15)
 
 
@@ -98,50 +89,51 @@ def test_the_size_of_the_motion_is_learned(true_rms):
     prior = linear_problem(20, 0.25)[0]
     estimate = Estimate(prior, torch.zeros(prior.size).double())
     for _ in range(8):
-        posterior = Posterior(estimate, residuals, 96, generator)
-        estimate = posterior.climb(60)
-        estimate = estimate.rescaled(
-            learn_spectra(estimate, posterior.rehearse(estimate.white, *posterior.draw(), 40)[0])
-        )
+        laplace = Laplace(estimate.prior, estimate.white, residuals, 96, generator)
+        estimate = Estimate(estimate.prior, laplace.maximise(60))
+        recovered, _ = laplace.recover(estimate.white, *laplace.draw(), 40)
+        estimate = estimate.rescaled(estimate.with_learned_spectra(recovered))
     learned = estimate.prior.space_scale.norm() * estimate.prior.time_scale.norm()
     assert float(learned) == pytest.approx(true_rms, rel=0.25)
 
 
-def test_ridge_filter_smooths_along_a_ring_and_not_across_it():
-    y, x = np.indices((48, 48)) - 23.5
-    radius, angle = np.hypot(x, y), np.arctan2(y, x)
-    ridges = RidgeFilter(np.exp(-((radius - 12) ** 2) / 8), 10, 1.0)
-    across, along = (torch.tensor(field).float() for field in (np.cos(0.7 * radius), np.cos(6 * angle)))
-    on_ring = np.abs(radius - 12) < 3
-    assert ridges.forward(across)[on_ring].norm() > 0.7 * across[on_ring].norm()
-    assert ridges.forward(along)[on_ring].norm() < 0.15 * along[on_ring].norm()
-    a, b = torch.rand(2, 48, 48, generator=torch.Generator().manual_seed(0))
-    assert float((ridges.forward(a) * b).sum()) == pytest.approx(float((a * ridges.adjoint(b)).sum()), rel=1e-4)
+def dense_evidence(designs, values, amplitude, transitions):
+    """From the covariance of all the steps at once. The changing part keeps a unit variance."""
+    size, steps = designs[0].shape[1], len(designs)
+    changing = np.zeros((steps, size, steps, size))
+    for early in range(steps):
+        carried = np.eye(size)
+        for late in range(early, steps):
+            carried = transitions[late] @ carried if late > early else carried
+            changing[late, :, early], changing[early, :, late] = carried, carried.T
+    states = np.tile(np.eye(size), (steps, steps)) + amplitude**2 * changing.reshape(steps * size, -1)
+    design = block_diag(*designs)
+    return multivariate_normal(cov=design @ states @ design.T + np.eye(len(design))).logpdf(np.concatenate(values))
 
 
-def test_different_pictures_are_kept_apart_and_poor_fits_dropped():
-    y, x = np.indices((32, 32)) - 15.5
+def test_the_kalman_filter_gives_the_evidence_of_the_dense_gaussian():
+    random, amplitudes, counts = np.random.default_rng(0), np.array([0, 0.4, 2.0]), (5, 2, 7, 4)
+    designs, values = [random.normal(size=(m, 3)) for m in counts], [3 * random.normal(size=m) for m in counts]
+    transitions = np.linalg.qr(random.normal(size=(3, 4, 3, 3)))[0] * random.uniform(0.3, 1, (3, 4, 1, 3))
+    exact = np.array([dense_evidence(designs, values, *model) for model in zip(amplitudes, transitions, strict=True)])
+    assert np.abs(np.diff(exact)).min() > 1
 
-    def member(log_image, cost):
-        return Fit(lambda draw: log_image[None].astype(np.float32), 1, {"cost": cost, "complexity": 100})
+    def filtered(measurements):
+        return log_evidence(measurements, torch.tensor(amplitudes), lambda t: torch.tensor(transitions[:, t])).numpy()
 
-    def ring(dx):
-        return -((np.hypot(x - dx, y) - 7) ** 2 / 4).clip(max=12)
-
-    blob, bar = -((x**2 + y**2) / 20).clip(max=12), -(x**2 / 60 + y**2 / 2).clip(max=12)
-    ensemble = Ensemble([member(ring(0), 0), member(blob, 10), member(ring(2), 20), member(bar, 900)], 32, 6, True)
-    assert (ensemble.groups, ensemble.rejected) == ([[0, 2], [1]], [3])
-    (movie,) = ensemble.mean()
-    spread = Spread(movie, Grid(32, 32), 5)
-    np.testing.assert_allclose(movie[0], np.exp(ring(0)), atol=0.02)
-    for sample in ensemble.samples():
-        spread.add(sample[0])
-    assert spread.std().max() > 0.3
+    whole = [(torch.tensor(design), torch.tensor(own)) for design, own in zip(designs, values, strict=True)]
+    np.testing.assert_allclose(filtered(whole) - sum(counts) * np.log(2 * np.pi) / 2, exact, rtol=1e-9)
+    few = [compressed(*measurement, 1e-9) for measurement in whole]
+    assert [len(design) for design, _ in few] == [3, 2, 3, 3]
+    np.testing.assert_allclose(np.diff(filtered(few)), np.diff(exact), rtol=1e-8)
 
 
-def test_a_jump_is_told_from_a_moving_spot():
-    y, x = np.indices((48, 48)) - 23.5
-    ring = np.exp(-((np.hypot(x, y) - 6) ** 2) / 3)
-    orbit = [ring + 3 * np.exp(-((x - 6 * np.cos(a)) ** 2 + (y - 6 * np.sin(a)) ** 2) / 4) for a in range(5)]
-    assert not has_jump(np.array(orbit))
-    assert has_jump(np.array([*orbit, np.roll(ring, 14, 0)]))
+def test_solvers_import_no_astronomy():
+    imported = set()
+    for path in Path(solvers.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                imported |= {f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".") for alias in node.names}
+    assert "torch" in imported
+    outside = [name for name in imported if not name.startswith("uvmovie.solvers.")]
+    assert not [name for name in outside if name.split(".")[0] in ("uvmovie", "uvops", "astropy", "erfa", "ehtim")]
