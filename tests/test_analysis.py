@@ -193,7 +193,6 @@ def test_the_flow_carries_a_knot_and_leaves_the_core_and_jet(tmp_path):
         return np.abs(drawn - (steady[1] + steady[2]) / 2 - knot).max() / knot.max()
 
     assert error(velocity=madeup.outflow(0.9)) < 0.15 and error() > 0.8
-    assert error(**{"between/times": [24 * 365.25 * 1.5], "between/I": [(steady[1] + steady[2]) / 2 + knot]}) < 1e-4
 
 
 def test_a_turning_flow_carries_a_spot_along_its_circle(tmp_path):

@@ -41,22 +41,12 @@ class Inbetweener:
     """
 
     def __init__(self, movie: Movie) -> None:
-        self._movie, self._stacks, times = movie, [movie.dataset("I")], [movie.times_mjd]
-        if "between" in movie:
-            self._stacks.append(movie.dataset("between/I"))
-            times.append(movie.mjd_of_hours(movie.read("between/times")))
-        places = [(stack, index) for stack, own in enumerate(times) for index in range(len(own))]
-        self._times, first = np.unique(np.concatenate(times).round(8), return_index=True)
-        self._places = [places[k] for k in first]
+        self._movie, self._times, self._frames = movie, movie.times_mjd, movie.dataset("I")
         self._parts: tuple[int, list[Array]] = 0, []
-
-    def _frame(self, number: int) -> Array:
-        stack, index = self._places[number]
-        return self._stacks[stack][index]
 
     @cached_property
     def _steady(self) -> Array:
-        return reduce(np.minimum, map(self._frame, range(len(self._times))))
+        return reduce(np.minimum, (self._frames[k] for k in range(len(self._times))))
 
     @cached_property
     def _free(self) -> Array:
@@ -64,7 +54,7 @@ class Inbetweener:
         grid, reach = self._movie.grid, 1.5 * self._movie.resolution_rad
         beam = Beam.circular(CORE_BEAMS * self._movie.resolution_rad)
         smooth = blur(self._steady, grid, beam)
-        smooth /= max(smooth.max(), 0.3 * blur(self._frame(0), grid, beam).max(), 1e-30)
+        smooth /= max(smooth.max(), 0.3 * blur(self._frames[0], grid, beam).max(), 1e-30)
         peak = place_of(grid, *np.unravel_index(smooth.argmax(), smooth.shape))
         around = sample(smooth, grid, peak + reach * np.exp(2j * np.pi * np.arange(24) / 24)).max()
         near = np.abs(place_of(grid, *np.indices(smooth.shape)) - peak) < reach
@@ -95,7 +85,7 @@ class Inbetweener:
         if self._parts[0] == after:
             return self._parts[1]
         movie, gap = self._movie, self._times[after] - self._times[after - 1]
-        early, late = (self._frame(k) - self._steady for k in (after - 1, after))
+        early, late = (self._frames[k] - self._steady for k in (after - 1, after))
         stack = np.array([self._steady, early, late, self._carried(late, flow, -gap), self._carried(early, flow, gap)])
         smooth = blur(stack, movie.grid, Beam.circular(MATCHED_BEAMS * movie.resolution_rad))
         steady, here, there = np.split(smooth.clip(1e-6 * smooth.max() + 1e-30), [1, 3])
@@ -106,10 +96,9 @@ class Inbetweener:
     def at(self, mjd: float) -> Array:
         times, movie = self._times, self._movie
         if np.abs(times - mjd).min() < 1e-7 or len(times) == 1:
-            return self._frame(int(np.abs(times - mjd).argmin()))
+            return self._frames[np.abs(times - mjd).argmin()]
         after = int(np.clip(np.searchsorted(times, mjd), 1, len(times) - 1))
-        near = range(max(after - 2, 0), min(after + 2, len(times)))
-        faded = at_time(np.array([self._frame(k) for k in near]), times[near], mjd)
+        faded = at_time(self._frames, times, mjd)
         flow, gap = movie.velocity(int(np.abs(movie.times_mjd - mjd).argmin())), times[after] - times[after - 1]
         # Over a gap in which the flow would cross the field several times, it says nothing of where things are.
         if flow is None or not 0 < np.abs(flow).max() * gap < 3 * movie.grid.fov_rad:
@@ -118,6 +107,6 @@ class Inbetweener:
         straight, moved = np.zeros_like(faded), np.zeros_like(faded)
         for k, part in zip((after - 1, after), moving, strict=True):
             weight = float(1 - abs(mjd - times[k]) / gap)
-            straight += weight * self._frame(k)
+            straight += weight * self._frames[k]
             moved += weight * (self._carried(part, flow, mjd - times[k]) - part)
         return (straight + moved + standing * (faded - straight)).clip(0).astype(faded.dtype)

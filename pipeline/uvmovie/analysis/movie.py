@@ -66,8 +66,7 @@ class Movie:
             with h5py.File(self.path) as file:
                 header = {key: np.bytes_(value).decode() for key, value in file["header"].attrs.items()}
                 self._attributes, self._names = dict(file.attrs), set(file)
-                self._day = float(header["mjd"])
-                self.times_mjd = self.mjd_of_hours(file["times"][()])
+                self.times_mjd: Array = float(header["mjd"]) + file["times"][()] / 24
                 _, rows, columns = file["I"].shape
                 self.grid = Grid(max(rows, columns), max(rows, columns) * float(header["psize"]))
                 self._padded_to = None if rows == columns else self.grid.pixels
@@ -89,9 +88,6 @@ class Movie:
         self.equinox = float(self._attributes.get("equinox", 2000))
         self.beam = Beam(*map(float, self._attributes.get("beam", [10 * self.grid.pixel_rad] * 2 + [0])))
         self.resolution_rad = self.beam.mean_rad
-
-    def mjd_of_hours(self, hours: Array) -> Array:
-        return self._day + hours / 24
 
     @property
     def is_wide(self) -> bool:
