@@ -195,6 +195,16 @@ def test_the_flow_carries_a_knot_and_leaves_the_core_and_jet(tmp_path):
     assert error(velocity=madeup.outflow(0.9)) < 0.15 and error() > 0.8
 
 
+def test_a_knot_born_between_frames_comes_out_of_the_core(tmp_path):
+    def sky(year):
+        return gaussian(CORE, 0.2) + 0.3 * (year > 1.3) * gaussian(CORE + 2 * (year - 1.3) * AXIS, 0.3)
+
+    velocity = np.multiply.outer([AXIS.imag, AXIS.real], np.abs(madeup.outflow(2)[0] + 1j * madeup.outflow(2)[1]))
+    result = write(tmp_path, [sky(year) for year in range(3)], 365.25 * np.arange(3), velocity=velocity)
+    for year in (1.05, 1.7):
+        assert np.abs(result.frame_at(58000 + 365.25 * year) - sky(year)).sum() < 0.03
+
+
 def test_a_turning_flow_carries_a_spot_along_its_circle(tmp_path):
     turning = 1j * np.radians(60) * PLACES * UAS
     frames = [spot(30 * np.sin(angle), 30 * np.cos(angle)) for angle in np.radians([0, 60, 120])]

@@ -130,7 +130,7 @@ def _distinct(patch: Patch, standing: Array) -> list[bool]:
         step = 0.6 * width * np.exp(1j * np.angle(place - places_of(standing[0])))
         before, here, after = patch.draw_at(standing, place + step * np.array([-1, 0, 1]))
         distinct.append(bool(here > LEAST_BUMP * np.sqrt(before * after)))
-    return (distinct | (peaks > 0.25 * peaks[0])).tolist()
+    return (distinct | (peaks > 0.18 * peaks[0])).tolist()
 
 
 def _with_passing(frames: Sequence[Frame], fitted: Array, precision: Array, shared: Array) -> tuple[Array, Array]:
