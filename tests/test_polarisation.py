@@ -65,8 +65,8 @@ def dipoles(data, path, turn, terms):
     i, q, u, v = stokes_vis(data).T
     north_east = np.array([[i + q, u + 1j * v], [u - 1j * v, i - q]]).transpose(2, 0, 1)
     axes = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
-    first, second, half = terms[..., 0], terms[..., 1], np.exp(terms[..., 2] / 2)
-    feeds = np.einsum("ijme,jkme->emik", np.array([[half, half * first], [second / half, 1 / half]]), axes)
+    d_x, d_y, half = terms[..., 0], terms[..., 1], np.exp(terms[..., 2] / 2)
+    feeds = np.einsum("ijme,jkme->emik", np.array([[half, half * d_x], [d_y / half, 1 / half]]), axes)
     seen = (feeds[0] @ north_east @ feeds[1].conj().swapaxes(1, 2)).reshape(-1, 4)[:, [0, 3, 1, 2]]
 
     def fill(cube):

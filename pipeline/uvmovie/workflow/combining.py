@@ -12,6 +12,7 @@ import numpy as np
 from uvmovie import __version__
 from uvmovie.analysis.beam import fitted_beam
 from uvmovie.campaign import visibilities
+from uvmovie.campaign.bandwidth import bandwidths_hz
 from uvmovie.campaign.calibrated import write_calibrated
 from uvmovie.campaign.observation import observation_of
 from uvmovie.checks.crosshands import ObservedPolarisation
@@ -48,6 +49,8 @@ def combine(plan: Plan, report: Report) -> None:
     # movie.h5 holds the middle band. With several, each also has a file of its own.
     bands_hz, main, provenance = observation.bands_hz, len(observation.bands_hz) // 2, _provenance(plan, best.facts)
     own = [(f"bands/{hz / 1e9:.4g}GHz.h5", band) for band, hz in enumerate(bands_hz)] * (len(bands_hz) > 1)
+    epochs = [[Path(path) for path, _ in epoch] for epoch in plan.epochs]
+    widths_hz = bandwidths_hz(epochs, manifest, bands_hz)
     with ExitStack() as opened:
         files = []
         for name, band in [("movie.h5", main), *own]:
@@ -62,6 +65,7 @@ def combine(plan: Plan, report: Report) -> None:
         images = observed.images() | {"beams": observed.beams()}
         for file, band in files:
             file.update((name, values[band]) for name, values in images.items())
+            file.attrs.update({"bandwidth_hz": widths_hz[band]} if widths_hz[band] else {})
         scale_errors = observed.flux_scale_errors()
         samples, noise_jy = (ensemble.samples(), ensemble.sample_count), images["residual"].std((2, 3))
         motion_fixed = write_stacks(files, grid, stokes, *samples, bands_hz, scale_errors, noise_jy, report)
@@ -87,7 +91,6 @@ def combine(plan: Plan, report: Report) -> None:
         crossed.write_leakage(plan.at("leakage.csv"))
     if observed.solution is not None or crossed is not None:
         leakage = crossed.leakage(manifest) if crossed else None
-        epochs = [[Path(path) for path, _ in epoch] for epoch in plan.epochs]
         write_calibrated(
             plan.at("selfcal"), epochs, manifest, data, observed.station_gains, leakage, observed.shifts_rad
         )
