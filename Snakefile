@@ -1,4 +1,5 @@
 """snakemake --cores N --configfile A.yaml [B.yaml ...] [--config out=DIR preset=quick seed=1 device=cpu data_dir=DIR]
+    [--config ... fresh=true | freeze=true]
 
 Every output is named by a hash of the data, settings and code that shape it, so a change asks for a new file.
 Results are staged under work/, and only `publish` touches what users see.

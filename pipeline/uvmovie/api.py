@@ -26,6 +26,8 @@ def run(
     cores: int | None = None,
     device: str = "auto",
     data_dir: PathLike | None = None,
+    fresh: bool = False,
+    freeze: bool = False,
     profile: str | None = None,
     client: Any = None,
     quiet: bool = False,
@@ -35,10 +37,13 @@ def run(
     Several manifests, or a folder of files, give a result for each campaign, by name. If some fail, the others are
     finished before the error is raised. `settings` holds manifest keys, which override the manifest's. With a
     dask.distributed `client`, the fits run on its workers, which must see the same file system.
+
+    If epochs were added since the result in `out` was made, its fit is continued, unless a `fresh` one is asked for.
+    With `freeze`, its frames do not change.
     """
     from uvmovie.products.result import Result
 
-    options = Request.of_options(preset=preset, seed=seed, device=device, data_dir=data_dir)
+    options = Request.of_options(preset=preset, seed=seed, device=device, data_dir=data_dir, fresh=fresh, freeze=freeze)
     batch = plan_batch(inputs, as_path(out), options, settings or {})
     execute([batch], cores, profile, client, quiet)
     batch.raise_failures()

@@ -40,14 +40,16 @@ def run(
     profile: Annotated[
         str | None, typer.Option(help="Send the jobs to a cluster: slurm, or a Snakemake profile's folder.")
     ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Fit every frame anew, and continue no saved fit.")] = False,
+    freeze: Annotated[bool, typer.Option("--freeze", help="Keep the published frames exactly as they are.")] = False,
 ) -> None:
-    """Image a campaign, or many. Running again redoes only what changed."""
+    """Image a campaign, or many. Running again redoes only what changed, and added epochs join the saved fit."""
     from uvmovie.api import execute
     from uvmovie.workflow.batch import plan_batch
     from uvmovie.workflow.plan import Request
 
     out = out.expanduser()
-    batch = plan_batch(inputs, out, Request.of_options(preset, seed, device, data_dir), {})
+    batch = plan_batch(inputs, out, Request.of_options(preset, seed, device, data_dir, fresh=fresh, freeze=freeze), {})
     execute([batch], cores, profile, fork=True)
     if batch.is_lone:
         _print_outcome(out)
@@ -64,6 +66,8 @@ def _print_outcome(out: Path) -> None:
     for choice in checks["choices"]:
         plain = isinstance(choice["value"], str | int | float)
         print(f"Chose {choice['key']}{' = ' + str(choice['value']) if plain else ''}: {choice['why']}.")
+    for cure in checks["cures"]:
+        print(cure)
     print(f"The report is {out / 'report.html'}")
     print(f"{checks['verdict']['headline']} Reduced chi-squared {checks['chi2']['judged']:.3g}.")
     for finding in checks["verdict"]["findings"]:

@@ -182,7 +182,9 @@ class Member:
         white = draw_sample(
             estimate.prior, estimate.white, posterior, *effort, centre, posterior.sample_noise(estimate.fields)
         )
-        images = estimate.prior(white).exp()
+        self._add_sample(state, estimate.prior(white).exp(), generator)
+
+    def _add_sample(self, state: State, images: Tensor, generator: torch.Generator) -> None:
         state.fit.draws.append(images.numpy(force=True))
         if state.polarisation:
             self._polarised(state, images, generator).sample(state.polarisation, state.fit)

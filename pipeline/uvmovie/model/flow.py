@@ -60,9 +60,13 @@ def carried(matrices: Array, days: Array) -> Array:
 class Advection:
     """Takes patterns (C, T, n, n), which are drawn as they would lie at the middle time, to their frames' times."""
 
-    def __init__(self, flow: Flow, mesh: Mesh, times: Array) -> None:
-        self._flow, self._mesh, self._days = flow, mesh, times - (times[0] + times[-1]) / 2
+    def __init__(self, flow: Flow, mesh: Mesh, times: Array, middle: float | None = None) -> None:
+        self._flow, self._mesh, self._days = flow, mesh, times - (middle or (times[0] + times[-1]) / 2)
         self.map = self._sampling(-self._days)
+
+    def later(self, first_time: float, times: Array) -> "Advection":
+        """For the same patterns at other times. `first_time` is that of this one's first frame."""
+        return Advection(self._flow, self._mesh, times, first_time - self._days[0])
 
     def undo(self, frames: Tensor) -> Tensor:
         return self._sampling(self._days).forward(frames)

@@ -23,6 +23,7 @@ from uvmovie.imaging.velocities import velocity_field
 from uvmovie.products.moviefile import create_movie
 from uvmovie.products.stacks import write_stacks
 from uvmovie.storage import write_csv, write_json
+from uvmovie.workflow.frozen import keep_frames
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.progress import Report
 from uvmovie.workflow.saved import load, one_thread
@@ -86,6 +87,7 @@ def combine(plan: Plan, report: Report) -> None:
         files[0][0]["checks"] = json.dumps(checks)
         for file, band in files[1:]:
             file["checks"] = json.dumps(checks | {"polarisation": crossed.by_band[band] if crossed else None})
+    keep_frames(plan, provenance["continued"])
     write_csv(plan.at("gains.csv"), observed.gain_table()[0])
     if crossed is not None:
         crossed.write_leakage(plan.at("leakage.csv"))
@@ -152,6 +154,7 @@ def _provenance(plan: Plan, facts: dict[str, Any]) -> dict[str, Any]:
         "seed": request.seed,
         "device": facts["device"],
         "fourier": facts["fourier"],
+        "continued": facts.get("continued"),
         "settings": plan.manifest.model_dump(mode="json", exclude={"files", "name", "credit", "path"}),
         "inputs": [{"file": Path(path).name, "sha256": digest} for epoch in plan.epochs for path, digest in epoch],
     }

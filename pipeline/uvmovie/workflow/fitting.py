@@ -1,11 +1,13 @@
 """The stage `fit`: one member, with checkpoints beside its output."""
 
 import time
+from dataclasses import replace
 
 from uvmovie.campaign import visibilities
 from uvmovie.campaign.observation import observation_of
-from uvmovie.imaging.member import Member, State
+from uvmovie.imaging.member import State
 from uvmovie.model.interferometer import Interferometer, choose_device
+from uvmovie.workflow.continuing import member_of, state_file
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.progress import Report
 from uvmovie.workflow.saved import load, one_thread, save
@@ -17,7 +19,7 @@ def fit(plan: Plan, report: Report, index: int) -> None:
     one_thread()
     data = observation_of(visibilities.load(plan.at(plan.campaign_file))[0], plan.manifest)
     array = Interferometer(data, choose_device(plan.request.device))
-    member = Member(load(plan.setup_file), array, plan.recipe, plan.request.seed, index)
+    member = member_of(plan, array, index)
     output = plan.at(plan.member_file(index))
     checkpoint, saved = output.with_suffix(".checkpoint"), time.monotonic()
 
@@ -28,5 +30,7 @@ def fit(plan: Plan, report: Report, index: int) -> None:
             save(checkpoint, state)
             saved = time.monotonic()
 
-    save(output, member.run(load(checkpoint, array.device) if checkpoint.exists() else None, after_step).fit)
+    state = member.run(load(checkpoint, array.device) if checkpoint.exists() else None, after_step)
+    save(state_file(output), replace(state, fit=None))  # type: ignore[arg-type]
+    save(output, state.fit)
     checkpoint.unlink(missing_ok=True)

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from uvmovie import limits
 from uvmovie.campaign.manifest import Manifest, parse_manifest
 from uvmovie.campaign.yamlfile import read_yaml
@@ -31,7 +33,8 @@ class Request:
     """`content` is a manifest as it was written, with paths relative to `base`; `origin` names it in errors.
 
     `bare` says that the user gave files and no manifest, and so wants one written; `amended`, that `content` is no
-    longer what the file `origin` says. `kind` is that of the result, for the ledger of its folder.
+    longer what the file `origin` says. `kind` is that of the result, for the ledger of its folder. `fresh` asks
+    for a fit that owes nothing to the published one, and `freeze` for one that leaves the published frames as they are.
     """
 
     content: Any = None
@@ -44,10 +47,19 @@ class Request:
     bare: bool = False
     amended: bool = False
     kind: str = "run"
+    fresh: bool = False
+    freeze: bool = False
 
     @classmethod
     def of_options(
-        cls, preset: Any = "default", seed: Any = 0, device: Any = "auto", data_dir: Any = None, kind: str = "run"
+        cls,
+        preset: Any = "default",
+        seed: Any = 0,
+        device: Any = "auto",
+        data_dir: Any = None,
+        kind: str = "run",
+        fresh: Any = False,
+        freeze: Any = False,
     ) -> "Request":
         """A request that has all but its inputs."""
         preset, device = str(preset).lower(), str(device).lower()
@@ -55,8 +67,12 @@ class Request:
             raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
             raise InputError(f"There is no device {device!r}. Choose from auto, cpu, cuda or cuda:N.")
+        fresh, freeze = _switch("fresh", fresh), _switch("freeze", freeze)
+        if fresh and freeze:
+            raise InputError("A fresh fit changes every frame, so none can stay frozen. Ask for fresh or for freeze.")
         folder = None if data_dir is None else str(as_path(data_dir).absolute())
-        return cls(preset=preset, seed=whole("The seed", seed, 0), device=device, data_dir=folder, kind=kind)
+        seed = whole("The seed", seed, 0)
+        return cls(preset=preset, seed=seed, device=device, data_dir=folder, kind=kind, fresh=fresh, freeze=freeze)
 
     def of_manifest(self, path: Path) -> "Request":
         return replace(self, content=read_yaml(path), base=str(path.absolute().parent), origin=str(path))
@@ -85,10 +101,19 @@ class Request:
         return manifest
 
 
+def _switch(name: str, value: Any) -> bool:
+    """Snakemake's --config gives text or numbers."""
+    try:
+        return TypeAdapter(bool).validate_python(plain(value))
+    except ValidationError:
+        raise InputError(f"{name} is {value!r}. Give true or false.") from None
+
+
 @dataclass(frozen=True)
 class Plan:
     """`epochs` lists each epoch's files as (path, sha256), `sizes` has each epoch's bytes, and `code` the hash of each
-    stage's source. File names are relative to `out`."""
+    stage's source. `earlier` names the `campaign_file` and `member_files` of a saved fit to go on from, and says
+    whether its frames are `frozen`. File names are relative to `out`."""
 
     request: Request
     out: str
@@ -96,6 +121,7 @@ class Plan:
     sizes: list[int]
     code: dict[str, str]
     choices: dict[str, tuple[str, str]] = field(default_factory=dict)
+    earlier: dict[str, Any] | None = None
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -123,9 +149,19 @@ class Plan:
         return {f"work/epochs/{fingerprint(plan.epoch_files)}.json": plan for plan in plans}
 
     @cached_property
+    def _fit_settings(self) -> Any:
+        return self._settings(set(Manifest.model_fields) - REPORT_KEYS - {"files"})
+
+    @cached_property
+    def method(self) -> str:
+        """A hash of all that shapes the fit, but for the data."""
+        code, request = [self.code[stage] for stage in ("ingest", "operators", "fit")], self.request
+        return fingerprint(code, self._fit_settings, asdict(self.recipe), request.seed, request.device)
+
+    @cached_property
     def campaign_file(self) -> str:
-        settings = self._settings(set(Manifest.model_fields) - REPORT_KEYS - {"files"})
-        return f"work/campaign-{fingerprint(self.code['operators'], self.epoch_files, settings)}.h5"
+        parts = self.code["operators"], self.epoch_files, self._fit_settings, *filter(None, [self.earlier])
+        return f"work/campaign-{fingerprint(*parts)}.h5"
 
     @property
     def setup_file(self) -> Path:

@@ -10,6 +10,7 @@ from uvmovie.campaign.survey import Survey, check_one_campaign, group_epochs, is
 from uvmovie.errors import InputError
 from uvmovie.storage import fingerprint, read_json, write_json
 from uvmovie.workflow import publishing
+from uvmovie.workflow.earlier import continued
 from uvmovie.workflow.plan import Plan, Request
 from uvmovie.workflow.sources import code_key
 from uvmovie.workflow.stages import HOMES
@@ -61,6 +62,7 @@ def make_plan(request: Request, out: Path, known: Surveys | None = None) -> Plan
         {stage: keys[module] for stage, module in HOMES.items()},
         choices,
     )
+    plan = continued(plan, publishing.folder_of(plan).ledger)
     publishing.admit(plan)
     if known is None:
         cache.save()

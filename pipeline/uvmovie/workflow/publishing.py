@@ -6,6 +6,7 @@ from pathlib import Path
 
 from uvmovie.errors import InputError
 from uvmovie.storage import read_json, sha256, write_json
+from uvmovie.workflow.earlier import remember
 from uvmovie.workflow.folder import Folder
 from uvmovie.workflow.plan import MANIFEST_FILE, STAGED, Plan
 from uvmovie.workflow.progress import Report
@@ -59,6 +60,7 @@ def _withdraw_if_broken(receipt: Path) -> None:
 def publish(plan: Plan, report: Report) -> None:
     staged = plan.at(STAGED)
     names = [name for receipt in plan.receipts.values() for name in read_json(plan.at(receipt))]
+    remember(plan, folder_of(plan).ledger)
     folder_of(plan).publish({name.partition("/")[2]: staged / name for name in names}, plan.key, _kept(plan))
     current = {Path(receipt).stem for receipt in plan.receipts.values()}
     for path in staged.iterdir():

@@ -9,8 +9,8 @@ from uvmovie import limits
 from uvmovie.campaign import visibilities
 from uvmovie.campaign.assemble import Choice, ingest_choices, join_epochs
 from uvmovie.errors import InputError
-from uvmovie.imaging.setup import set_up
 from uvmovie.storage import write_json, write_text
+from uvmovie.workflow.continuing import settle
 from uvmovie.workflow.plan import Plan
 from uvmovie.workflow.progress import Report
 from uvmovie.workflow.saved import one_thread, save
@@ -39,7 +39,7 @@ def operators(plan: Plan, report: Report) -> None:
     data = join_epochs([epoch for epoch, _ in loaded], manifest.frames)
     if manifest.calibration == "uncalibrated" and len(data.stations) < 3:
         raise InputError(f"{origin}: only two stations have data, which is too few to solve gains. Give more data.")
-    data, setup = set_up(data, manifest, origin, search=manifest.method != "equivariant")
+    data, setup = settle(plan, data)
     notes = [note for _, own in loaded for note in own]
     choices, aligned = setup.choices + ingest_choices(notes, manifest), any(note["hands_aligned"] for note in notes)
     if manifest.method == "equivariant":
@@ -49,4 +49,6 @@ def operators(plan: Plan, report: Report) -> None:
     write_json(path.with_suffix(".json"), [setup.movie_pixels, len(data)])
     save(plan.setup_file, setup)
     repeats = sum(note.get("repeats", 0) for note in notes)
-    data.save(path, {"choices": [asdict(choice) for choice in choices], "hands_aligned": aligned, "repeats": repeats})
+    files = [[note["file"] for note in own] for epoch, own in loaded for _ in np.unique(epoch.epoch)]
+    found = {"hands_aligned": aligned, "repeats": repeats, "files": files}
+    data.save(path, {"choices": [asdict(choice) for choice in choices], **found})

@@ -78,6 +78,8 @@ def _plan(manifests: list[Path], options: dict[str, Any]) -> Batch:
         raise InputError("Give a manifest: snakemake --cores 2 --configfile CAMPAIGN.yaml")
     usual = Path("results", manifest_names(manifests)[0] if len(manifests) == 1 else "all")
     out = Path(str(options.pop("out", usual))).expanduser()
-    if unknown := set(options) - {"preset", "seed", "device", "data_dir"}:
-        raise InputError(f"--config has no key {min(unknown)}. Its keys are out, preset, seed, device and data_dir.")
+    if unknown := set(options) - {"preset", "seed", "device", "data_dir", "fresh", "freeze"}:
+        raise InputError(
+            f"--config has no key {min(unknown)}. Its keys are out, preset, seed, device, data_dir, fresh and freeze."
+        )
     return plan_batch(manifests, out, Request.of_options(**options), {})
