@@ -1,11 +1,12 @@
 """Faraday rotation: angle(wavelength) = intrinsic angle + rotation measure * wavelength^2, known modulo pi."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from uvmovie.analysis.beam import Beam
-from uvmovie.analysis.index import common_sigma_pixels
 from uvmovie.units import LIGHT_M_PER_S
 from uvops.grid import Grid
 
@@ -15,6 +16,8 @@ NAMES = ("rotation_measure", "rotation_measure_std", "intrinsic_angle", "intrins
 # The usual error of a band's zero of angle, which comes from calibrators and which no fit can measure.
 ZERO_ERROR_RAD = np.radians(2.0)
 MOST_WRAPS = 12
+# How well a band is placed on the others, in its own beams; and over how much of the widest beam samples are pooled.
+PLACE_ERROR_BEAMS, POOLED_BEAMS = 0.04, 0.08
 # Without samples: the share of I that may be left in Q and U, and the largest error of a turn that is kept.
 LEFT_LEAKAGE, WORST_TURN_RAD = 0.003, 0.5
 
@@ -33,7 +36,7 @@ def fit_rotation(angles: Array, variances: Array, squares_m2: Array) -> tuple[Ar
     that turns the two closest bands by a right angle, and always one wrap to either side of the least.
     """
     squares = squares_m2.reshape(-1, *[1] * (angles.ndim - 1))
-    weights, span = 1 / variances, np.ptp(squares_m2)
+    weights, span = 1 / variances.astype(float), np.ptp(squares_m2)
     total = weights.sum(0)
     middle = (weights * squares).sum(0) / total
     lever = squares - middle
@@ -59,28 +62,36 @@ def fit_rotation(angles: Array, variances: Array, squares_m2: Array) -> tuple[Ar
     return slope, np.sqrt(slope_variance), intercept % np.pi, np.sqrt(intercept_variance)
 
 
-class RotationSpread:
-    """Gathers samples about a movie of Stokes frames (S, B, T, N, N), at the resolution of the spectral index."""
+def _angles(stokes: Frames) -> Frames:
+    return np.arctan2(stokes[2], stokes[1]) / 2
 
-    def __init__(self, stokes: Frames, grid: Grid, bands_hz: Array, widest: Beam) -> None:
-        self._stokes, self._sigma = stokes, common_sigma_pixels(grid, widest)
-        self._squares_m2, self._beam_pixels = (LIGHT_M_PER_S / bands_hz) ** 2, widest.mean_rad / grid.pixel_rad
-        self._angles = self._angles_of(stokes)
+
+class RotationSpread:
+    """Gathers samples about a movie of Stokes frames (S, B, T, N, N), whose bands have these `beams`.
+
+    Nothing is blurred: that would paint the angles of bright light onto its faint neighbours, and flatten a gradient
+    with no error to show for it. The samples already hold what each band does not resolve.
+    """
+
+    def __init__(self, stokes: Frames, grid: Grid, bands_hz: Array, beams: Sequence[Beam]) -> None:
+        self._stokes, self._angles, self._squares_m2 = stokes, _angles(stokes), (LIGHT_M_PER_S / bands_hz) ** 2
+        self._beam_pixels = np.array([beam.mean_rad / grid.pixel_rad for beam in beams], "f4")[:, None, None, None]
         self._squares, self._count = np.zeros_like(self._angles), 0
 
-    def _blurred(self, frames: Frames) -> Frames:
-        return gaussian_filter(frames, self._sigma, axes=(-2, -1))
-
-    def _angles_of(self, stokes: Frames) -> Frames:
-        return np.arctan2(self._blurred(stokes[2]), self._blurred(stokes[1])) / 2
-
     def add(self, sample: Frames) -> None:
-        self._squares += _wrapped(self._angles_of(sample) - self._angles) ** 2
+        self._squares += _wrapped(_angles(sample) - self._angles) ** 2
         self._count += 1
 
-    def _rough_variances(self, noise_jy: Frames) -> Array:
-        total, q, u = self._blurred(self._stokes[:3]) * np.float32(1.13 * self._beam_pixels**2)
-        return (noise_jy[..., None, None] ** 2 + (LEFT_LEAKAGE * total) ** 2) / (4 * (q**2 + u**2) + 1e-20)
+    def _variances(self, noise_jy: Frames) -> Array:
+        """(B, T, N, N), of the angles. A band that is slightly out of place is wrong by the slope of its angles."""
+        if self._count:
+            pooling = POOLED_BEAMS * float(self._beam_pixels.max())
+            variances = gaussian_filter(self._squares / self._count, pooling, axes=(2, 3))
+        else:
+            total, q, u = self._stokes[:3] * 1.13 * self._beam_pixels**2
+            variances = (noise_jy[..., None, None] ** 2 + (LEFT_LEAKAGE * total) ** 2) / (4 * (q**2 + u**2) + 1e-12)
+        steps = (_wrapped(np.diff(self._angles, axis=k, append=self._angles.take([-1], k))) for k in (2, 3))
+        return variances + (PLACE_ERROR_BEAMS * self._beam_pixels) ** 2 * sum(step**2 for step in steps)
 
     def maps(self, noise_jy: Frames, zero_error_rad: float = ZERO_ERROR_RAD) -> dict[str, Frames]:
         """NAMES, (T, N, N) each, with angles in degrees.
@@ -88,11 +99,8 @@ class RotationSpread:
         Without samples there are no errors to give. The values are then NaN wherever the noise of the images,
         `noise_jy` (B, T) per beam, would leave them open.
         """
-        if self._count:
-            variances = gaussian_filter(self._squares / self._count, self._sigma / 2, axes=(2, 3))
-        else:
-            variances = self._rough_variances(noise_jy)
-        frames = zip(self._angles.swapaxes(0, 1), variances.swapaxes(0, 1) + zero_error_rad**2, strict=True)
+        variances = self._variances(noise_jy) + zero_error_rad**2
+        frames = zip(self._angles.swapaxes(0, 1), variances.swapaxes(0, 1), strict=True)
         found = np.stack([np.array(fit_rotation(*frame, self._squares_m2), np.float32) for frame in frames], 1)
         found[2:] = np.degrees(found[2:])
         if self._count:

@@ -12,16 +12,15 @@ Frames = NDArray[np.float32]
 RESOLUTION = 0.4
 
 
-def common_sigma_pixels(grid: Grid, widest: Beam) -> float:
-    return RESOLUTION * widest.mean_rad / grid.pixel_rad / 2.355
-
-
 class IndexSpread:
     """`value` (T, N, N) is the slope of log brightness against log frequency, for a movie (B, T, N, N)."""
 
     def __init__(self, movie: Frames, grid: Grid, bands_hz: NDArray[np.float64], widest: Beam) -> None:
         logs = np.log(bands_hz) - np.log(bands_hz).mean()
-        self._slope, self._sigma = (logs / (logs @ logs)).astype("f4"), common_sigma_pixels(grid, widest)
+        self._slope, self._sigma = (
+            (logs / (logs @ logs)).astype("f4"),
+            RESOLUTION * widest.mean_rad / grid.pixel_rad / 2.355,
+        )
         self.value = self._index(movie)
         self._squares, self._count = np.zeros_like(self.value), 0
 

@@ -32,7 +32,7 @@ def has_jump(frames: NDArray[np.floating]) -> bool:
     return bool(max(gains) > JUMP * np.linalg.norm(middle))
 
 
-def _moved(stokes: Frames, shifts: NDArray[np.float64]) -> Frames:
+def moved_stokes(stokes: Frames, shifts: NDArray[np.float64]) -> Frames:
     """(S, B, T, N, N), with each frame moved by its shift (T, 2) in pixels. It is done in the log, so nothing rings."""
     size, total = stokes.shape[-1], stokes[0] + np.float32(1e-30)
     down, right = np.array([[resampler(size, size, s / size) for s in axis] for axis in shifts.T], np.float32)
@@ -96,7 +96,9 @@ class Ensemble:
             stokes = fit.frames(0)
             onto_first.append(np.array([best_shift(a, b) for a, b in zip(first, stokes[0].mean(0), strict=True)]))
             places.append(self.shift(stokes) - onto_first[-1])
-        moved = (_moved(fit.frames(0), own + np.mean(places, 0)) for fit, own in zip(members, onto_first, strict=True))
+        moved = (
+            moved_stokes(fit.frames(0), own + np.mean(places, 0)) for fit, own in zip(members, onto_first, strict=True)
+        )
         return sum(moved, np.zeros_like(stokes)) / np.float32(len(members))
 
     @property
@@ -108,4 +110,4 @@ class Ensemble:
         for fit in self.allowed:
             for draw in range(1, len(fit.draws)):
                 stokes = fit.frames(draw)
-                yield _moved(stokes, self.shift(stokes)[None]) if self._free else stokes
+                yield moved_stokes(stokes, self.shift(stokes)[None]) if self._free else stokes

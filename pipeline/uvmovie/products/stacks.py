@@ -38,7 +38,9 @@ def write_stacks(
     index = IndexSpread(stokes[0], grid, bands_hz, beams[0]) if len(bands_hz) > 1 else None
     if index is not None:
         first["spectral_index"] = index.value
-    rotation = RotationSpread(stokes, grid, bands_hz, beams[0]) if index is not None and len(stokes) > 1 else None
+    rotation = None
+    if index is not None and len(stokes) > 1:
+        rotation = RotationSpread(stokes, grid, bands_hz, [beams[band] for band in sorted(beams)])
     if not count:
         first.update(rotation.maps(noise_jy) if rotation else {})
         return None
