@@ -1,6 +1,7 @@
 """Time and memory against frames, pixels and visibilities; ingest of a large file; and daily use of a result.
 
 python benchmarks/scaling.py OUT [--parts growth ingest use]
+python benchmarks/scaling.py OUT --parts size sources epoch [--preset default --epochs 10 100 --sources 20]
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
+import monitoring
 from harness import SHARED, head, row, run, timed
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
@@ -92,13 +94,23 @@ def use(manifest: Path, result: Path, preset: str) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--parts", nargs="+", default=["growth", "ingest", "use"])
+    parts = ["growth", "ingest", "use", "size", "sources", "epoch"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:3])
+    parser.add_argument("--preset", default="default", help="for size, sources and epoch")
+    parser.add_argument("--epochs", nargs="+", type=int, default=[10, 100])
+    parser.add_argument("--sources", type=int, default=20)
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     if "growth" in args.parts:
         growth(args.out)
     if "ingest" in args.parts:
         ingest(args.out)
+    if "size" in args.parts:
+        monitoring.size(args.out, args.preset, args.epochs)
+    if "sources" in args.parts:
+        monitoring.sources(args.out, args.preset, args.sources)
+    if "epoch" in args.parts:
+        monitoring.one_more_epoch(args.out, args.preset)
     if "use" in args.parts:
         row("demo", timed("-m", "uvmovie", "demo", "--device", "cpu", "--out", args.out / "demo").seconds)
         use(args.out / "demo/simulation/campaign.yaml", args.out / "demo", "default")

@@ -131,7 +131,7 @@ def render(
 @app.command()
 def simulate(
     sky: Annotated[
-        str, typer.Argument(help="A movie in ehtim's HDF5 layout, or a built-in sky such as black-hole or jet.")
+        str, typer.Argument(help="A movie in ehtim's HDF5 layout, or a sky such as black-hole, jet or jet-bands.")
     ],
     out: Out,
     like: Annotated[
