@@ -15,6 +15,7 @@ from uvmovie.campaign import visibilities
 from uvmovie.campaign.bandwidth import bandwidths_hz
 from uvmovie.campaign.calibrated import write_calibrated
 from uvmovie.campaign.observation import observation_of
+from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.crosshands import ObservedPolarisation
 from uvmovie.checks.observed import Observed
 from uvmovie.checks.summary import summarise
@@ -72,9 +73,7 @@ def combine(plan: Plan, report: Report) -> None:
         motion_fixed = write_stacks(files, grid, stokes, *samples, bands_hz, scale_errors, noise_jy, report)
         polarisation = crossed.summary(main) if crossed else None
         checks = summarise(setup, ensemble, observed, manifest, stokes[0], motion_fixed, polarisation, notes)
-        checks["epochs"] = _epochs(
-            plan, observed, checks["chi2"]["by_frame"], stokes[0, main], images["residual"][main]
-        )
+        checks["epochs"] = _epochs(data, notes["files"], checks["chi2"]["by_frame"], stokes[0, main], noise_jy[main])
         if own:
             checks["bands"] = [
                 {"frequency_hz": bands_hz[band], "file": name, "flux_scale_error": scale_errors[band]}
@@ -124,23 +123,15 @@ def _write_plotted(file: h5py.File, observed: Observed) -> None:
 
 
 def _epochs(
-    plan: Plan, observed: Observed, chi2: list[float], movie: np.ndarray, residual: np.ndarray
+    data: Visibilities, files: list[list[str]], chi2: list[float], movie: np.ndarray, noise_jy: np.ndarray
 ) -> list[dict[str, Any]]:
-    data, empty = observed.data, [plan.at(name).stat().st_size == 0 for name in plan.epoch_files]
-    groups = [
-        [Path(path).name for path, _ in epoch] for epoch, gone in zip(plan.epochs, empty, strict=True) if not gone
-    ]
-    starts = [
-        visibilities.load(plan.at(name))[0].time_mjd.min()
-        for name, gone in zip(plan.epoch_files, empty, strict=True)
-        if not gone
-    ]
-    group = np.searchsorted(starts, data.time_mjd + 1e-6) - 1
-    return [
-        {"mjd": mjd, "files": [name for k in np.unique(group[data.frame == frame]) for name in groups[k]]}
-        | {"chi2": chi2[frame], "flux_jy": float(movie[frame].sum()), "residual_rms_jy": float(residual[frame].std())}
-        for frame, mjd in enumerate(data.frame_mjd.tolist())
-    ]
+    """An entry for each frame. `files` names those of each number in `data.epoch`."""
+    entries = []
+    for frame, mjd in enumerate(data.frame_mjd.tolist()):
+        names = dict.fromkeys(name for epoch in np.unique(data.epoch[data.frame == frame]) for name in files[epoch])
+        figures = {"chi2": chi2[frame], "flux_jy": float(movie[frame].sum()), "residual_rms_jy": float(noise_jy[frame])}
+        entries.append({"mjd": mjd, "files": list(names)} | figures)
+    return entries
 
 
 def _provenance(plan: Plan, facts: dict[str, Any]) -> dict[str, Any]:
