@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import shutil
 import subprocess
 import sys
 from datetime import datetime
@@ -169,6 +170,17 @@ def test_core_shift_and_spectral_index(full):
     along = full.ridge_spectrum
     np.testing.assert_allclose(along["spectral_index"], 0.4 - 0.3 * along["distance_mas"].value, atol=0.03)
     assert len(set(along["mjd"])) == len(full)
+
+
+def test_a_rotation_measure_that_may_have_wrapped_is_blank(full, tmp_path):
+    """Between 8 and 15 GHz, 500 rad/m^2 turn the angle by half a radian."""
+    copy = shutil.copytree(full.path.parent, tmp_path / "copy")
+    with h5py.File(copy / "movie.h5", "a") as file:
+        ones = np.ones(file["I"].shape)
+        file.update(rotation_measure=300 * ones, intrinsic_angle_std=5 * ones)
+        file["rotation_measure_std"] = ones * np.array([400, 600] * 3)[:, None, None]
+    shown = np.isfinite(uvmovie.open(copy).rotation_measure)
+    assert shown.any((1, 2)).tolist() == [True, False] * 3
 
 
 def test_frames_between_epochs_and_blurring(tmp_path):

@@ -9,11 +9,13 @@ from uvmovie.analysis.intervals import Interval, spread, student
 from uvmovie.analysis.movie import Movie
 from uvmovie.analysis.quantities import MAS
 from uvmovie.analysis.sampling import Array, restore, sample
+from uvmovie.units import LIGHT_M_PER_S
 
 FAINTEST_SIGMAS = 5
 # The unresolved start of the jet pulls on a core's Gaussian by about this much, alike in every epoch and sample.
 BLENDING_BEAMS = 0.02
-# The largest one-sigma error at which each map is shown. A rotation measure is shown where its angle is.
+# The largest one-sigma errors at which maps are shown: of the Faraday rotation across the bands, and of each map.
+WORST_TURN_RAD = 0.5
 WORST = {"spectral_index": 0.3, "intrinsic_angle": 20.0}
 
 
@@ -24,6 +26,10 @@ def fixed(movie: Movie, name: str) -> Array:
     shown = np.array([restore(frame, movie.grid, movie.beam) > FAINTEST_SIGMAS * noise for frame, noise in frames])
     if f"{judged}_std" in movie:
         shown &= movie.read(f"{judged}_std") < WORST[judged]
+    if judged == "intrinsic_angle" and "rotation_measure_std" in movie and len(bands := movie.bands) > 1:
+        # An angle that may have wrapped between the bands shows in the error of its slope.
+        span_m2 = np.ptp([(LIGHT_M_PER_S / band.frequency_hz) ** 2 for band in bands])
+        shown &= movie.read("rotation_measure_std") * span_m2 < WORST_TURN_RAD
     return np.where(shown, values, np.nan)
 
 
