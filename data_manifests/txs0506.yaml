@@ -1,5 +1,6 @@
 name: txs0506
 credit: MOJAVE (Lister et al. 2018), by way of VCAT
+redshift: 0.3365
 calibration: uncalibrated
 files:
   - url: https://raw.githubusercontent.com/mpifr-vlbi/VCAT/1cafa23af90c0fcaddd5e61e74dda656ac10d150/graph_generator_fe/ExampleData/0506%2B056_MOJAVE/0506%2B056.u.2009_01_07.uvf

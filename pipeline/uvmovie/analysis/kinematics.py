@@ -153,7 +153,7 @@ class Kinematics:
     def axis_deg(self) -> float:
         """The jet's mean position angle, about which angles are given so that they do not wrap."""
         parts = self.decomposition.components
-        return float(np.angle(sum(own.flux_jy @ own.places_rad for own in parts), deg=True))
+        return float(np.angle(sum(own.flux_jy @ own.places_rad for own in parts), deg=True) + 90) % 360 - 90
 
     def _temperature_k(self, flux_jy: Array, fwhm_rad: Array) -> Array:
         """At a Gaussian's peak, in the source's frame if the redshift is known."""

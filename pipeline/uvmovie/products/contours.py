@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Ellipse
+from matplotlib.patheffects import withStroke
 
 from uvmovie.analysis.beam import Beam
 from uvmovie.analysis.intervals import digits
@@ -103,6 +104,7 @@ def mark_components(ax: Axes, measurements: Measurements, index: int) -> None:
         line = {"arrowstyle": "-", "color": MARK, "lw": 0.4, "shrinkA": 0, "shrinkB": 0, "patchA": None}
         text: dict[str, Any] = {"textcoords": "offset points", "color": MARK, "size": 7, "ha": "center", "va": "center"}
         ax.annotate("", at, (-0.8 * away.imag, 0.8 * away.real), "data", "offset points", line)
+        text["path_effects"] = [withStroke(linewidth=2, foreground="white")]
         ax.annotate(row["component"], at, (-1.1 * away.imag, 1.1 * away.real), **text)
 
 

@@ -80,8 +80,8 @@ def gain_figure(movie: Movie) -> Figure | None:
     if not len(mjd):
         return None
     names, times = list(movie.checks["chi2"]["by_station"]), np.unique(mjd)
-    starts = times[np.r_[True, np.diff(times) > 0.4]]
-    starts = starts if len(starts) <= MOST_NIGHTS else starts[:1]
+    splits = (times[np.r_[True, np.diff(times) > gap_days]] for gap_days in (0.4, 0.9, np.inf))
+    starts = next(split for split in splits if len(split) <= MOST_NIGHTS)
     figure, columns, night = Figure((11, 3.4), dpi=100), 1 + len(names) // 16, np.searchsorted(starts, mjd, "right") - 1
     margins = {"left": 0.07, "right": 0.99 - 0.08 * columns, "bottom": 0.2, "top": 0.88, "wspace": 0.08}
     axes = figure.subplots(1, len(starts), sharey=True, squeeze=False, gridspec_kw=margins)[0]
@@ -92,7 +92,7 @@ def gain_figure(movie: Movie) -> Figure | None:
             own = station[rows] == number
             ax.plot(x[own], amplitude[rows][own], ls="", ms=3, mew=0, label=name, **series_style(number))
         plain_axes(ax)
-        ax.locator_params("x", nbins=max(2, 10 // len(starts)))
+        ax.locator_params("x", nbins=max(2, 10 // len(starts)), steps=[1, 2, 5, 10])
         ax.set_xlabel(label.replace(" of ", " of\n"))
     axes[0].set_ylabel("gain amplitude")
     figure.suptitle("Gains", size=11, weight="bold")

@@ -176,7 +176,11 @@ def of_checks(checks: Mapping[str, Any]) -> dict[str, Table | None]:
         ),
         "flows": _table(
             {"Flow": own["name"] + " (chosen)" * (own["name"] == flow.get("chosen"))}
-            | {"Log evidence, less the best (nats)": f"{own['log_evidence'] - candidates[0]['log_evidence']:.1f}"}
+            | {
+                "Log evidence, less the best (nats)": f"{own['log_evidence'] - candidates[0]['log_evidence']:.1f}".replace(
+                    "-", "−"
+                )
+            }
             for own in candidates
         ),
         "model": _table(
