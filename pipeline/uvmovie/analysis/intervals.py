@@ -45,18 +45,18 @@ class Interval(NamedTuple):
             return digits(value, 3)
         error = min(part for part in (below, above) if part > max(below, above) / 30)
         places = -int(np.floor(np.log10(error / 2.95)))
-        shown, down, up, first, last = (_fixed(part, places) for part in (value, below, above, low, high))
+        shown, down, up, first, last = (fixed(part, places) for part in (value, below, above, low, high))
         return f"{shown} ± {up}" if abs(above - below) < 0.02 * above or down == up else f"{shown} ({first} to {last})"
 
 
-def _fixed(number: float, places: int) -> str:
+def fixed(number: float, places: int) -> str:
     return f"{round(number, places) + 0.0:.{max(places, 0)}f}".replace("-", "−")
 
 
 def digits(number: float, count: int) -> str:
     if not number or not np.isfinite(number):
         return "0" if number == 0 else "–"
-    return _fixed(number, count - 1 - int(np.floor(np.log10(abs(number)))))
+    return fixed(number, count - 1 - int(np.floor(np.log10(abs(number)))))
 
 
 def gathered(rows: Sequence[Mapping[str, Any]], name: str) -> Interval:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uvmovie.analysis.intervals import Interval, digits
+from uvmovie.analysis.intervals import Interval, digits, fixed
 from uvmovie.analysis.measure import Measurements
 from uvmovie.analysis.movie import Movie
 from uvmovie.products.style import date_label
@@ -176,11 +176,7 @@ def of_checks(checks: Mapping[str, Any]) -> dict[str, Table | None]:
         ),
         "flows": _table(
             {"Flow": own["name"] + " (chosen)" * (own["name"] == flow.get("chosen"))}
-            | {
-                "Log evidence, less the best (nats)": f"{own['log_evidence'] - candidates[0]['log_evidence']:.1f}".replace(
-                    "-", "−"
-                )
-            }
+            | {"Log evidence, less the best (nats)": fixed(own["log_evidence"] - candidates[0]["log_evidence"], 1)}
             for own in candidates
         ),
         "model": _table(
