@@ -1,86 +1,85 @@
-"""One member of the default preset with each part of the model taken away, and the paper preset at equal time."""
+"""What the decoder, the flow and the residual each earn, as PSNR / motion of one member of the default preset.
 
+python benchmarks/ablation.py OUT [--cases ring night-orbit] [--columns whole paper] [--preset quick] [--seed 0]
+
+`no residual` is the whole fit's still with the decoder's pattern alone. `paper` is the published recipe, with as many
+steps as fit in the processor time of `whole`.
+"""
+
+import argparse
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
-import torch
-from uvmovie.inference import motion, rounds
-from uvmovie.inference.problem import Problem
-from uvmovie.workflow.problems import load_campaign, pose
+from torch import Tensor
 
-from harness import SHARED, head, outside, row
+from harness import CASES, SHARED, head, outside, row
 from uvmovie.api import prepare
-from uvmovie.imaging.ensemble import render
-from uvmovie.imaging.member import Member, State
-from uvmovie.model.fields import FieldPrior
-from uvmovie.presets import PRESETS
-from uvmovie.solvers.latents import standard_normal
+from uvmovie.campaign import visibilities
+from uvmovie.campaign.observation import observation_of
+from uvmovie.imaging.member import TRAINING_STAGES, Member, State
+from uvmovie.model.interferometer import Interferometer
+from uvmovie.presets import PRESETS, Recipe
+from uvmovie.workflow.plan import Plan
+from uvmovie.workflow.saved import load
 from uvmovie.workflow.stages import run_stage
 
-RECIPE = replace(PRESETS["default"], samples=0, starts=3, finalists=1)
-COLUMNS = ["whole", "no decoder", "no residual", "no time prior", "no still", "no ridges", "no activity", "paper"]
+COLUMNS = ["whole", "no decoder", "no flow", "no residual", "paper"]
+WITHOUT = {"no decoder": {"decoder_steps": 0}, "no flow": {"flow_rounds": ()}}
 
 
-class Independent(motion.TimePrior):
-    def forward(self, latents: torch.Tensor) -> torch.Tensor:
-        return standard_normal(latents)
+def timed_fit(plan: Plan, recipe: Recipe) -> tuple[State, float]:
+    data = observation_of(visibilities.load(plan.at(plan.campaign_file))[0], plan.manifest)
+    member = Member(load(plan.setup_file), Interferometer(data), replace(recipe, samples=0), plan.request.seed, 0)
+    start = time.process_time()
+    return member.run(), time.process_time() - start
 
 
-def fit(problem: Problem) -> torch.Tensor:
-    return Member(problem, RECIPE, 0, 0).run().fields
+def decoder_alone(state: State) -> Tensor:
+    estimate = state.picture.estimate
+    prior = estimate.prior
+    pattern = prior.pattern(prior.split(state.decoded.white(prior))[1])
+    return (estimate.fields.mean(1, keepdim=True) + prior.moved(pattern)).exp()
 
 
-def variants(problem: Problem) -> dict[str, torch.Tensor]:
-    seen, start = [], time.perf_counter()
-
-    def watch(state: State, steps: int) -> None:
-        seen.append(state.work)
-
-    movies = {"whole": Member(problem, RECIPE, 0, 0).run(None, watch).fields}
-    seconds, before, after = time.perf_counter() - start, seen[-3], seen[-2]
-    movies["no residual"] = (before.fields.mean(1, keepdim=True) + after.prior.mean - before.prior.mean)[0]
-    with patch.object(Member, "_decoder", lambda self, state, generator: state.facts.update(complexity=0)):
-        movies["no decoder"] = fit(problem)
-    flat = property(lambda prior: prior.tensor(np.full(len(prior.time_frequencies), prior.frames**-0.5)))
-    with patch.object(FieldPrior, "time_scale", flat), patch.object(motion, "TimePrior", Independent):
-        movies["no time prior"] = fit(problem)
-    # With no still to share, each frame is fitted alone. Their positions are then free, so a few are scored one by one.
-    movies["no still"] = torch.cat([fit(problem.select(slice(k, k + 1))) for k in alone(problem)])
-    with patch.object(rounds, "_ridge_spectrum", lambda still, power: replace(still, values=still.values - 30)):
-        movies["no ridges"] = fit(problem)
-    with patch.object(rounds, "activity", lambda change, *_: np.ones_like(change)):
-        movies["no activity"] = fit(problem)
-    start = time.perf_counter()
-    Member(problem, replace(PRESETS["paper"], decoder_steps=20), 0, 0).run()
-    steps = max(20, int(20 * seconds / (time.perf_counter() - start)))
-    movies["paper"] = Member(problem, replace(PRESETS["paper"], decoder_steps=steps), 0, 0).run().fields
-    return movies
+def variants(plan: Plan, columns: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each column's frames (T, N, N)."""
+    fit = partial(timed_fit, plan)
+    if {"whole", "no residual", "paper"} & set(columns):
+        whole, seconds = fit(plan.recipe)
+        yield "whole", whole.fit.frames(0)[0, 0]
+        yield "no residual", whole.picture.mesh.draw(decoder_alone(whole).numpy())[0]
+    for name in WITHOUT.keys() & columns:
+        yield name, fit(replace(plan.recipe, **WITHOUT[name]))[0].fit.frames(0)[0, 0]
+    if "paper" in columns:
+        trial = replace(PRESETS["paper"], decoder_steps=TRAINING_STAGES)
+        steps = round(TRAINING_STAGES * max(1, seconds / fit(trial)[1]))
+        yield "paper", fit(replace(trial, decoder_steps=steps))[0].fit.frames(0)[0, 0]
 
 
-def alone(problem: Problem) -> list[int]:
-    return [len(problem.times) * k // 3 for k in (1, 2)]
-
-
-def ablate(out: Path, cases: list[str]) -> None:
-    torch.set_num_threads(1)
+def ablate(
+    out: Path, cases: Sequence[str], columns: Sequence[str] = COLUMNS, preset: str = "default", seed: int = 0
+) -> None:
     scorer = outside("score")
-    head("case", *COLUMNS)
+    head("case", *columns)
     for case in cases:
-        plan = prepare(SHARED / "bench" / case / "campaign.yaml", out / f"{case}-ablation")
+        plan = prepare(SHARED / "bench" / case / "campaign.yaml", out / f"{case}-ablation", preset=preset, seed=seed)
         run_stage(plan, "ingest")
         run_stage(plan, "operators")
-        problem, truth = (
-            pose(*load_campaign(plan)[:2], plan.manifest),
-            scorer.read(SHARED / "bench" / case / "truth.h5")[1],
-        )
-        cells = {}
-        for name, fields in variants(problem).items():
-            movie = render(fields.numpy(), problem.grid.pixels)[0].astype(float)
-            if name == "no still":
-                cells[name] = f"{scorer.score(truth[alone(problem)], movie, align='each')['psnr']:.1f}"
-            else:
-                cells[name] = "{psnr:.1f} / {motion:.3f}".format(**scorer.score(truth, movie))
-        row(case, *(cells[name] for name in COLUMNS))
+        hours, truth, _ = scorer.read(SHARED / "bench" / case / "truth.h5")
+        nearest = np.abs(hours[:, None] - 24 * visibilities.load(plan.at(plan.campaign_file))[0].frame_mjd).argmin(1)
+        scores = {name: scorer.score(truth, movie[nearest].astype(float)) for name, movie in variants(plan, columns)}
+        row(case, *("{psnr:.1f} / {motion:.3f}".format(**scores[name]) for name in columns))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
+    parser.add_argument("--columns", nargs="+", default=COLUMNS, choices=COLUMNS)
+    parser.add_argument("--preset", default="default", choices=["quick", "default"])
+    parser.add_argument("--seed", type=int, default=0)
+    ablate(**vars(parser.parse_args()))

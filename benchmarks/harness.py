@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 SHARED = Path(os.environ.get("UVMOVIE_SHARED", Path(__file__).parents[2] / "shared"))
+CASES = ["ring", "ring-gains", "hotspot", "jet", "night-orbit", "night-turbulent", "night-steady"]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
