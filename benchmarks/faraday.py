@@ -16,13 +16,14 @@ import uvmovie
 from harness import head, row, run
 from uvmovie.analysis.faraday import NAMES, RotationSpread
 from uvmovie.imaging.ensemble import moved_stokes
+from uvmovie.products.result import Result
 from uvops.shifts import best_shift
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import faraday_jet  # noqa: E402
 
 
-def remade(result: uvmovie.Result, shifts: np.ndarray, **options: float) -> dict[str, np.ndarray]:
+def remade(result: Result, shifts: np.ndarray, **options: float) -> dict[str, np.ndarray]:
     """The maps again, from the bands' files, with each band moved by its shift (B, 2) in pixels."""
     bands = result.bands
 

@@ -90,6 +90,8 @@ class RotationSpread:
         else:
             total, q, u = self._stokes[:3] * 1.13 * self._beam_pixels**2
             variances = (noise_jy[..., None, None] ** 2 + (LEFT_LEAKAGE * total) ** 2) / (4 * (q**2 + u**2) + 1e-12)
+            # A band that is missing from a frame has no residual image, and no say.
+            variances[noise_jy == 0] = np.pi**2
         steps = (_wrapped(np.diff(self._angles, axis=k, append=self._angles.take([-1], k))) for k in (2, 3))
         return variances + (PLACE_ERROR_BEAMS * self._beam_pixels) ** 2 * sum(step**2 for step in steps)
 

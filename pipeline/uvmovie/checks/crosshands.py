@@ -51,7 +51,7 @@ class ObservedBand:
         return {
             stations[k].name: {"feeds": "XY" if stations[k].linear_feeds else "RL"}
             | {f"{name}_{part}": round(float(parts[part][k, t]), 5) for t, name in enumerate(TERMS) for part in parts}
-            for k in np.flatnonzero(seen.any(0))
+            for k in np.flatnonzero(seen.any(0)).tolist()
         }
 
 

@@ -171,7 +171,8 @@ def write_jet(
     """Observe a jet in several bands. Unless the data are calibrated, each band has its own centre and leakages."""
     feeds, truths = None, jet.maps
     if gains and len(jet.stokes) > 1:
-        feeds = LEAKAGE * (random.normal(size=(len(jet.cores_rad), len(data.stations), 3, 2)) @ [1, 1j]) * [1, 1, 0]
+        parts = random.normal(0, LEAKAGE, (len(jet.cores_rad), len(data.stations), 6))
+        feeds = parts.view(np.complex128) * [1, 1, 0]
         truths = truths | {"leakages": feeds[..., :2]}
     seen = observe(data, jet.grid, jet.stokes, gains, random, jet.cores_rad, feeds)
     return write_campaign(out, seen, jet.grid, jet.stokes, gains > 0, frames, truths | {"cores_rad": jet.cores_rad})
