@@ -32,7 +32,7 @@ class Recipe:
 EQUIVARIANT_STEPS = {"quick": 600, "default": 4000, "paper": 4000}
 _QUICK = Recipe(
     "quick",
-    starts=4,
+    starts=5,
     rounds=4,
     evaluations=25,
     recovery_steps=8,

@@ -13,7 +13,7 @@ from uvmovie.imaging.picture import Picture, beams_across, mesh_for
 from uvmovie.model.fields import Estimate, FieldPrior
 from uvmovie.model.interferometer import Interferometer
 from uvmovie.model.posterior import Model, Posterior
-from uvmovie.model.prior_mean import blob_mean, layered_mean, mean_around, rough_size_rad
+from uvmovie.model.prior_mean import blob_around, blob_mean, layered_mean, mean_around, rough_size_rad
 from uvmovie.model.sky import TIGHTLY
 from uvmovie.presets import Recipe
 from uvmovie.solvers.laplace import normal_like
@@ -21,16 +21,17 @@ from uvops.mesh import Mesh
 
 # Noise floors, as shares of the flux.
 FLOORS = (0.2, 0.08, 0.03)
-STILL_FLOORS = ((0.2, 0.08, 0.04), (0.04, 0.04))
+STILL_FLOORS = (0.2, 0.08, 0.04)
+START_RMS = 1.0
 # The size and flatness of each start's blob. Wrong stills fit almost as well as right ones, and follow their blobs.
-BLOBS = ((1.2, 3), (0.9, 1), (1.45, 3), (1.5, 1), (1.05, 2), (0.7, 1), (1.3, 4), (1.2, 1))
+BLOBS = ((1.75, 3), (1.45, 3), (2.1, 3), (1.1, 1), (1.9, 3), (1.2, 3), (1.6, 3), (2.4, 3), (1.5, 1), (0.9, 2), (0.7, 1))
+# The fluxes of the layered mean are fitted to the data, which gives it this much of a head start in energy.
+LAYERS_COST = 15.0
 EVALUATIONS = 35
 STILL_RMS, PATTERN_RMS = 1.5, 0.3
 COARSE_OVERSAMPLING, COARSE_BEAMS, USUAL_NODES = 4, 4, 40
 # In beams. Under a smoother prior the outer stations' gains would take the place of fine detail.
 BROADEST = 8
-# In log probability, for each beam that a start lights.
-SPRAWL_PENALTY = 5.0
 ENOUGH_FOR_A_STILL = 3000
 
 
@@ -84,14 +85,14 @@ def multi_start(
     """The best start, its noise floor in Jy, and the energy that each finalist reached."""
     starts = _Starts(model, array, generator)
     if model.instrument.gains is None:
-        finalists = [starts.descend(starts.begin(array, starts.dirty_mean(), 0.2), array, FLOORS)]
+        finalists = [starts.descend(starts.begin(array, starts.dirty_mean(), 0.2), array, FLOORS, 1)]
     else:
         count = max(3, round(recipe.starts * min(1, USUAL_NODES / len(starts.mesh)) ** 2))
         stills = sorted(starts.stills(count), key=lambda result: result[0])
         finalists = [starts.set_moving(still) for _, still in stills[: recipe.finalists]]
         if recipe.finalists > 1 and len(array.observation.times) > 1:
             # A source that changes utterly has no still worth the name.
-            finalists.append(starts.descend(starts.begin(array, starts.blob(1.2, 1), 0.2), array, FLOORS))
+            finalists.append(starts.descend(starts.begin(array, starts.blob(*BLOBS[0]), 0.2), array, FLOORS, BLOBS[0][1]))
     best = min(finalists, key=lambda result: result[0])[1]
     floor = FLOORS[-1] * best.model.sky.flux.rough_jy
     return _held_in_place(_refined(best, array, recipe)), floor, [energy for energy, _ in finalists]
@@ -136,7 +137,7 @@ class _Starts:
         means = array.tensor(mean).expand(data.shape[0], 1, -1, -1)
         broadest = np.inf if model.instrument.gains is None else BROADEST
         prior = FieldPrior.generic(
-            beams_across(self.mesh, data.beam_rad), data.times, means, STILL_RMS, PATTERN_RMS, broadest
+            beams_across(self.mesh, data.beam_rad), data.times, means, START_RMS, PATTERN_RMS, broadest
         )
         still, pattern = prior.split(means.new_zeros(prior.size))
         drawn = Estimate(
@@ -145,44 +146,45 @@ class _Starts:
         flux = (Picture(model, drawn).stills[0] * self.mesh.area).sum()
         return Picture(model, drawn.under(prior, drawn.fields + float(np.log(self._flux / flux))))
 
-    def descend(self, picture: Picture, array: Interferometer, floors: Sequence[float]) -> tuple[float, Picture]:
-        """The MAP at each noise floor in turn. Before the last, the prior's mean is fitted to the picture."""
+    def descend(
+        self, picture: Picture, array: Interferometer, floors: Sequence[float], flatness: float | None = None
+    ) -> tuple[float, Picture]:
+        """The MAP at each noise floor in turn. With a `flatness`, a blob is fitted to the picture before the last.
+
+        A mean that followed the picture more closely would make any picture cheap, the wrong ones too.
+        """
         for stage, floor in enumerate(floors, 1):
             prior = picture.estimate.prior
-            if stage == len(floors):
-                mean = array.tensor([mean_around(image, self.mesh, picture.beam_nodes) for image in picture.stills])
+            if stage == len(floors) and flatness:
+                beam = array.observation.beam_rad
+                mean = array.tensor([blob_around(image, self.mesh, beam, flatness) for image in picture.stills])
                 picture = replace(picture, estimate=picture.estimate.under(replace(prior, mean=mean[:, None])))
             picture = picture.with_core()
             sketches = min(256, max(48, int(prior.beams**2))) if prior.frames == 1 else 160
             laplace = picture.laplace(Posterior(picture.model, array, floor * self._flux), sketches, self._generator)
-            picture = picture.at(laplace.maximise(EVALUATIONS))
-        # The mean follows the picture, so the energy alone would let a start sprawl for nothing.
-        soft = gaussian_filter(picture.stills[0] * self.mesh.area, 0.3 * picture.beam_nodes)
-        lit_beams = soft.sum() ** 2 / (soft**2).sum() / picture.beam_nodes**2
-        return float(laplace.energy(picture.estimate.white) + SPRAWL_PENALTY * lit_beams), picture
+            picture = picture.at(laplace.maximise(EVALUATIONS if stage == len(floors) else EVALUATIONS * 2 // 3))
+        return float(laplace.energy(picture.estimate.white)), picture
 
     def stills(self, count: int) -> Iterator[tuple[float, Picture]]:
         """Fits of one picture to all the data, each from another start."""
         frozen, gains = self._frozen, self._model.instrument.gains
         assert gains is not None
-        layered = layered_mean(self.mesh, frozen.observation, self._flux)
         # One badly calibrated station would bend every start to its errors, so a pilot first finds such stations.
-        pilots = [
-            self.descend(self.begin(frozen, mean, 0.5), frozen, FLOORS[:2]) for mean in (self.blob(1.2, 1), layered)
-        ]
-        pilot = min(pilots, key=lambda result: result[0])[1]
+        pilot = self.descend(self.begin(frozen, self.blob(*BLOBS[0]), 0.5), frozen, STILL_FLOORS[:2])[1]
         posterior = Posterior(pilot.model, frozen, FLOORS[-1] * self._flux)
         gains = gains.with_bad_stations(frozen, posterior.vis, posterior.sigma, posterior.sky(pilot.images))
         self._model = self._model.with_instrument(gains=gains)
-        yield self.descend(replace(pilot, model=pilot.model.with_instrument(gains=gains)), frozen, STILL_FLOORS[0][1:])
-        for index in range(count - 1):
-            gentle = index % 3 != 2
-            mean = layered if pilot is pilots[1][1] and index % 3 == 1 else self.blob(*BLOBS[index % len(BLOBS)])
-            yield self.descend(self.begin(frozen, mean, 1.0 if gentle else 0.6), frozen, STILL_FLOORS[not gentle])
+        yield self.descend(replace(pilot, model=pilot.model.with_instrument(gains=gains)), frozen, STILL_FLOORS[1:], BLOBS[0][1])
+        layered = self.begin(frozen, layered_mean(self.mesh, frozen.observation, self._flux), 0.5)
+        energy, picture = self.descend(layered, frozen, STILL_FLOORS)
+        yield energy + LAYERS_COST, picture
+        for index in range(1, count - 1):
+            size, flatness = BLOBS[index % len(BLOBS)]
+            yield self.descend(self.begin(frozen, self.blob(size, flatness), 1.0), frozen, STILL_FLOORS, flatness)
 
     def set_moving(self, still: Picture) -> tuple[float, Picture]:
         """Blurred first, because a still that was made to fit a changing source has specks."""
-        start = self.begin(self._array, mean_around(still.stills[0], self.mesh, still.beam_nodes), 0)
+        start = self.begin(self._array, still.estimate.prior.mean.numpy(force=True), 0)
         soft = gaussian_filter(still.stills, 0.15 * still.beam_nodes, axes=(1, 2))
         fields = self._array.tensor(np.log(soft + 1e-30))[:, None].expand_as(start.estimate.fields)
         start = replace(start, estimate=start.estimate.under(start.estimate.prior, fields))

@@ -15,6 +15,8 @@ DETECTED_SIGMAS = 4.0
 CORE_CONTRAST, CORE_RADIUS_BEAMS = 2.0, 0.6
 MOST_CORES = 12
 NARROWEST_BEAMS = 0.12
+# A blob's squared sigma, over the second moment of the light that it is fitted to.
+EXTENT = 2.0
 TIGHT, NEARBY_BEAMS = 1.0, 4.0
 
 
@@ -75,7 +77,23 @@ def mean_around(image: Array, mesh: Mesh, beam_nodes: float, detected: Array | f
 
 def blob_mean(mesh: Mesh, sigma_rad: float, flux_jy: float, flatness: float = 1.0) -> Array:
     """A central blob. It is Gaussian, or flat-topped with the same half-power radius if `flatness` is over 1."""
-    shape = _blob(1.39 * ((mesh.places_rad**2).sum(2) / sigma_rad**2 / 1.39) ** flatness) + 1e-30
+    return _blob_image((mesh.places_rad**2).sum(2) / sigma_rad**2, mesh, flux_jy, flatness)
+
+
+def blob_around(image: Array, mesh: Mesh, beam_rad: float, flatness: float) -> Array:
+    """The elliptical blob that has the place and the extent of the lit part of `image`."""
+    lit = image**2 / (image**2 + (0.2 * image.max()) ** 2) * mesh.area
+    apart = mesh.places_rad - np.tensordot(lit, mesh.places_rad, 2) / lit.sum()
+    moments = np.einsum("ij,ijk,ijl->kl", lit, apart, apart) / lit.sum()
+    # A part of the source that the picture lacks should still find room.
+    moments = 0.5 * moments + (0.25 * np.trace(moments) + (0.1 * beam_rad) ** 2) * np.eye(2)
+    squares = (apart @ np.linalg.inv(EXTENT * moments) * apart).sum(2)
+    return _blob_image(squares, mesh, (image * mesh.area).sum(), flatness)
+
+
+def _blob_image(squares: Array, mesh: Mesh, flux_jy: float, flatness: float) -> Array:
+    half_power = 2 * np.log(2)
+    shape = _blob(half_power * (squares / half_power) ** flatness) + 1e-30
     return _log_image(shape * flux_jy / (shape * mesh.area).sum(), mesh)
 
 

@@ -24,7 +24,7 @@ UNSEEN_PENALTY, MOST_UNSEEN = 30.0, 3.0
 # A positive image fits noise peaks and never troughs, so faint flux builds up unless it has this many sigmas to pass.
 FAINT_SIGMAS = 0.3
 # In beams. A start whose centroid is held tightly falls into wrong minima.
-LOOSELY, TIGHTLY = 0.1, 0.015
+LOOSELY, TIGHTLY = 1.0, 0.015
 CORE_REACH, CORE_WANDER = 0.8, 0.03
 
 
