@@ -116,7 +116,7 @@ def main():
         if options.names and make.__name__ not in options.names:
             continue
         data, grid, movie = make(np.random.default_rng(7000 + number))
-        folder = write_campaign(options.out / make.__name__, data, grid, movie, True).parent
+        write_campaign(folder := options.out / make.__name__, data, grid, movie, True)
         run(sorted(folder.glob("*.uvfits")), out := options.out / f"{make.__name__}-{options.preset}", options.preset)
         result, beam = uvmovie.open(out), 1 / data.uv_distance.max()
         side = round(8 * max(grid.fov_rad, result.grid.fov_rad) / beam)

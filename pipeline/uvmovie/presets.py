@@ -9,8 +9,9 @@ class Recipe:
     give `samples` posterior movies each.
 
     A round is `evaluations` steps towards the MAP and then an update of the prior, which takes `recovery_steps`.
-    The fit's mesh has at most `oversampling` nodes in a beam. Flows are sought on `flow_points` points, in
-    `flow_iterations` steps, after each of the `flow_rounds`. The decoder takes `decoder_steps` in all.
+    The fit's mesh has at most `oversampling` nodes in a beam, and about `nodes` on a side.
+    Flows are sought on `flow_points` points, in
+    `flow_iterations` steps, before each of the `flow_rounds`. The decoder takes `decoder_steps` in all.
     """
 
     name: str
@@ -22,6 +23,7 @@ class Recipe:
     recovery_steps: int = 0
     sketches: int = 0
     oversampling: int = 12
+    nodes: int = 112
     flow_rounds: tuple[int, ...] = ()
     flow_points: int = 0
     flow_iterations: int = 0
@@ -38,6 +40,7 @@ _QUICK = Recipe(
     recovery_steps=8,
     sketches=128,
     oversampling=7,
+    nodes=88,
     flow_rounds=(0,),
     flow_points=30,
     flow_iterations=2,
@@ -52,7 +55,7 @@ _DEFAULT = Recipe(
     evaluations=60,
     recovery_steps=25,
     sketches=256,
-    flow_rounds=(0, 3),
+    flow_rounds=(0, 4),
     flow_points=44,
     flow_iterations=4,
     decoder_steps=200,

@@ -103,6 +103,14 @@ class Observed:
         """(B,): the share by which all the stations of a band may be wrong together. No fit can measure it."""
         return np.full(len(self._movie), 0.0 if self.solution is None else FLUX_SCALE_ERROR)
 
+    def phase_coherence(self) -> float:
+        """Near 1 if phases hold from sample to sample on the baselines with most flux, and near 0 if they jump."""
+        data = self._array.observation
+        order = np.lexsort((data.cell, data.track, *data.pairs.T))
+        same = (np.diff(data.pairs[order], axis=0) == 0).all(1) & (np.diff(data.track[order]) == 0)
+        products = (data.vis[order][1:] * data.vis[order][:-1].conj())[same & ~data.intra_site[order][1:]]
+        return float(products.real.sum() / np.abs(products).sum()) if len(products) else 1.0
+
     def chi2_with_gains(self) -> float:
         data = self._array.observation
         gains = Gains.unknown(data, np.full(len(data.stations), np.nan))

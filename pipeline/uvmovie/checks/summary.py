@@ -37,6 +37,7 @@ def summarise(
         detection_sigma=observed.detection_sigma(),
         held_out_chi2=held_out,
         chi2_with_gains=observed.chi2_with_gains() if model.instrument.gains is None else None,
+        phase_coherence=observed.phase_coherence(),
         non_closing=None if model.noise.ceiling is None else model.noise.non_closing,
         pictures=len(ensemble.groups),
         jumps=any(facts.get("jumps") for facts in kept),

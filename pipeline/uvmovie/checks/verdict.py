@@ -48,6 +48,7 @@ class Evidence:
     detection_sigma: float
     held_out_chi2: float | None
     chi2_with_gains: float | None
+    phase_coherence: float
     non_closing: float | None
     pictures: int
     jumps: bool
@@ -84,7 +85,11 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
     reach, held_out = 2 * np.abs(peak.place_rad).max(), evidence.held_out_chi2 or 0
     level = "bad" if strained or grave else "caution"
     with_gains = evidence.chi2_with_gains
-    if strained and with_gains is not None and with_gains < (0.25 if crowded else 0.6) * chi2:
+    if (
+        strained
+        and with_gains is not None
+        and (evidence.phase_coherence < 0.4 or with_gains < (0.25 if crowded else 0.6) * chi2)
+    ):
         text = "The data were given as calibrated, but station gains are still in them. Set calibration: uncalibrated."
         yield Finding("uncalibrated", "bad", text)
     elif crowded or (notable and reach > grid.fov_rad):
@@ -129,7 +134,8 @@ def _flux_jumps(evidence: Evidence) -> Iterator[Finding]:
     for logs in np.log(evidence.movie.sum((2, 3))) if len(times) > 3 else []:
         steps = np.diff(logs)
         jumps = np.where(steps[:-1] * steps[1:] < 0, np.abs([steps[:-1], steps[1:]]).min(0), 0)
-        for frame in np.flatnonzero(jumps > max(np.log(1 + FLUX_JUMP), 4 * np.median(np.abs(steps))))[:3] + 1:
+        usual = np.array([np.median(np.abs(np.delete(steps, [k, k + 1]))) for k in range(len(jumps))])
+        for frame in np.flatnonzero(jumps > np.maximum(np.log(1 + FLUX_JUMP), 4 * usual))[:3] + 1:
             ratio = np.exp(logs[frame] - (logs[frame - 1] + logs[frame + 1]) / 2)
             yield Finding(
                 "flux_jump",

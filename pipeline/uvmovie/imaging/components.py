@@ -42,6 +42,22 @@ class Components:
             *(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
+    @property
+    def centroid_rad(self) -> Array:
+        return np.average(self.places_rad, 0, self.flux_jy)
+
+    def merged(self, within_rad: float) -> "Components":
+        """Each group that lies this close about its brightest member, as one component with the group's moments."""
+        group = np.full(len(self), -1)
+        for k in np.argsort(-self.flux_jy):
+            close = np.hypot(np.hypot(*(self.places_rad - self.places_rad[k]).T), self.sizes_rad - self.sizes_rad[k])
+            group[(group < 0) & (close < within_rad) & (group[k] < 0)] = k
+        shares = (group == np.unique(group)[:, None]) * self.flux_jy
+        flux = shares.sum(1)
+        places = shares @ self.places_rad / flux[:, None]
+        squares = self.sizes_rad**2 + ((self.places_rad - places[:, None]) ** 2).sum(2) / 2
+        return Components(places, np.sqrt((shares * squares).sum(1) / flux), flux)
+
     def shapes(self, uv: Array, uv_spread: Array | None = None, centre_rad: Array | float = 0.0) -> Complex:
         """(M, K): the visibilities of one Jy in each component; with `uv_spread`, as smeared by averaging about a
         phase centre that lies at `centre_rad`."""

@@ -16,19 +16,24 @@ from uvops.grid import Grid
 
 # The search goes out to this many beams, or this many fringes of the shortest baseline if that is less.
 REACH_BEAMS, REACH_FRINGES = 150, 6
-MAPPED_EPOCHS, UNSEEN_MARGIN = 8, 1.01
+MAPPED_EPOCHS, UNSEEN_MARGIN = 8, 1.02
+# Epochs that were not mapped may be this much brighter than any that was.
+UNMAPPED_ROOM = 3.0
+SHARP_ERROR = 0.02
 MARGIN_BEAMS, MARGIN_SHARE = 5.0, 0.2
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """The hybrid maps of some epochs, laid on one another: the mean of their components in each band.
+    """The hybrid maps of some epochs, laid on one another: the mean of their components in each band, and the
+    most flux that a frame of that band may have.
 
     `excess_jy` is the rms of what they left beyond the thermal noise, and `noise_jy` the noise of one map.
     """
 
     components: list[Components]
     maps: list[HybridMap]
+    most_jy: list[float]
 
     @property
     def excess_jy(self) -> float:
@@ -57,7 +62,7 @@ def search_reach_rad(data: Observation) -> float:
 
 def find_light(data: Observation, model: Model) -> Sighting | None:
     """None if CLEAN cannot map these data, as on a sparse array. The epoch with most data is tried first."""
-    components, maps = [], []
+    components, maps, most_jy = [], [], []
     for band in range(data.shape[0]):
         counts = np.bincount(data.epoch[data.band == band])
         present, most = np.flatnonzero(counts), max(2, MAPPED_EPOCHS // data.shape[0])
@@ -71,24 +76,38 @@ def find_light(data: Observation, model: Model) -> Sighting | None:
             one = hybrid_map(model.select(data, rows, merge_frames=True), Interferometer(part), search_reach_rad(part))
             if one.credible:
                 maps.append(one)
-                own.append(_laid_on(own[0], one.components, part) if own and one.gains else one.components)
+                own.append(_laid_on(own[0], one.components, part) if own and one.gains else _placed(one))
             elif not own:
                 return None
         merged = sum(own, Components.none())
         components.append(replace(merged, flux_jy=merged.flux_jy / len(own)))
-    return Sighting(components, maps)
+        most_jy.append(max(one.flux_jy.sum() for one in own) * (1 if len(own) == len(present) else UNMAPPED_ROOM))
+    return Sighting(components, maps, most_jy)
+
+
+def _placed(one: HybridMap) -> Components:
+    """A map that was made with free phases lies anywhere, and is put at the centre."""
+    if one.gains is None or np.isfinite(one.gains.prior.phase).any():
+        return one.components
+    return replace(one.components, places_rad=one.components.places_rad - one.components.centroid_rad)
 
 
 def _laid_on(reference: Components, components: Components, data: Observation) -> Components:
     first, second = (one.shapes(data.uv) @ one.flux_jy for one in (reference, components))
-    cross = first * second.conj()
-    shift = find_shift(data.uv, cross / np.abs(cross), data.uv_distance**2 * np.abs(cross), np.zeros(2), True)
+    cross, near = first * second.conj(), reference.centroid_rad - components.centroid_rad
+    shift = find_shift(data.uv, cross / np.abs(cross), data.uv_distance**2 * np.abs(cross), near, True)
     return replace(components, places_rad=components.places_rad + shift)
 
 
 def centred(sighting: Sighting, centre_rad: Array, grid: Grid) -> tuple[Sighting, Array]:
     """The light as seen from a centre near this one, chosen so that the brightest spot falls on a pixel."""
-    finest = sighting.components[-1]
+    finest, every = sighting.components[-1], sum(sighting.components, Components.none())
+    # A field that is too narrow for all the light takes the part of it that holds most flux.
+    bulk = every.centroid_rad
+    options = centre_rad + np.linspace(0, 1, 41)[:, None] * (bulk - centre_rad)
+    inside = (np.abs(every.places_rad - options[:, None]).max(2) / (grid.fov_rad / 2)).clip(0.8, 1)
+    kept = (1 - inside) @ every.flux_jy
+    centre_rad = options[np.argmax(kept >= 0.999 * kept.max())]
     spot = finest.places_rad[np.argmax(finest.flux_jy / (finest.sizes_rad**2 + grid.pixel_rad**2))]
     centre_rad = spot - grid.offset_rad(grid.index(spot - centre_rad).round())
     moved = [replace(own, places_rad=own.places_rad - centre_rad) for own in sighting.components]
@@ -107,12 +126,19 @@ def informed(model: Model, data: Observation, sighting: Sighting, centre_rad: Ar
         own.flux_jy.sum() / np.sqrt(np.mean(np.abs(own.shapes(data.uv[rows]) @ own.flux_jy) ** 2))
         for own, rows in zip(sighting.components, data.shortest_rows, strict=True)
     ]
-    model = model.with_sky(flux=replace(model.sky.flux, most_unseen=UNSEEN_MARGIN * np.array(unseen)))
+    # The maps hold no more flux than the data ask for, and the fit may not add much to that.
+    most = UNSEEN_MARGIN * np.array([unseen, sighting.most_jy])
+    model = model.with_sky(flux=replace(model.sky.flux, most_unseen=most[0], most_jy=most[1]))
+    # The better the maps predict their own baselines, the less room is there for false detail to hide in.
+    error = np.median([one.prediction_error for one in sighting.maps])
+    model = model.with_sky(detail=model.sky.detail + 2 * max(0.0, float(np.log(SHARP_ERROR / error))))
     if (gains := model.instrument.gains) is not None:
         priors = [one.gains.prior for one in sighting.maps if one.gains]
         offset, scatter = np.max([prior[:2] for prior in priors], 0)
         model = model.with_instrument(
-            gains=replace(gains, least=LEAST_ERROR).with_widths(offset, scatter).shifted(centre_rad)
+            gains=replace(gains, least=LEAST_ERROR, most_offset=float(np.median(offset)))
+            .with_widths(offset, scatter)
+            .shifted(centre_rad)
         )
     if model.noise.ceiling is None:
         return model

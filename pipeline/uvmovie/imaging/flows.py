@@ -106,7 +106,10 @@ def fit_flows(change: LinearisedChange, iterations: int) -> list[Flow]:
     leader = max(found, key=lambda one: one.log_evidence)
     if leader.log_evidence > rest.log_evidence + CLEAR and iterations > 2:
         found += _refined(change, [_widened(leader, size)], iterations - 1)
-    ranked = sorted([rest, *found], key=lambda one: -one.log_evidence - CLEAR * (one.kind == "none"))
+    # The linearised evidence rewards any freedom that mends its own errors, so a shear must win by a wide margin.
+    shear = CLEAR + 0.1 * max(leader.log_evidence - rest.log_evidence, 0)
+    handicaps = {"none": -CLEAR, "tilted turning": shear, "shear": shear}
+    ranked = sorted([rest, *found], key=lambda one: handicaps.get(one.kind, 0) - one.log_evidence)
     return [_flow(one, change) for one in ranked]
 
 

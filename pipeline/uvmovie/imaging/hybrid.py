@@ -21,6 +21,7 @@ NEAR_SIGMAS = 3.0
 # Peaks under this share of the highest may be its sidelobes.
 SIDELOBES = 0.6
 FLUX_SIGMAS = 0.5
+CREDIBLE_ERROR = 0.12
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class HybridMap:
     @property
     def credible(self) -> bool:
         """On sparse coverage a scatter of false components fits too, but it predicts no baseline from the others."""
-        return self.prediction_error < 0.12 and self.excess_jy < 0.04 * self.components.flux_jy.sum()
+        return self.prediction_error < CREDIBLE_ERROR and self.excess_jy < 0.04 * self.components.flux_jy.sum()
 
 
 def hybrid_map(model: Model, array: Interferometer, reach_rad: float) -> HybridMap:
@@ -206,7 +207,9 @@ class _Mapper:
             own, weighted = self._components, self._shapes.conj() * self._weights[:, None]
             by_baseline = group_sum(self._baselines, (weighted * self._residuals[:, None]).real)
             power = (weighted * self._shapes).real.sum(0)
-            spread = np.sqrt(np.maximum(2 * (by_baseline**2).sum(0), power * max(1, self._scatter) ** 2))
+            # Broad emission is rightly seen by a few short baselines alone.
+            wariness = 2 / (1 + 3 * own.sizes_rad / self._search.beam_rad)
+            spread = np.sqrt(np.maximum(wariness * (by_baseline**2).sum(0), power * max(1, self._scatter) ** 2))
             apart = np.linalg.norm(own.places_rad[:, None] - own.places_rad, axis=2)
             apart = np.where(own.flux_jy > own.flux_jy[:, None], apart, np.inf).min(1)
             needed = threshold(np.nan_to_num(apart, posinf=0) / (self._search.beam_rad + 3 * own.sizes_rad))

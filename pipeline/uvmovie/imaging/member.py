@@ -13,8 +13,6 @@ from uvmovie.imaging import motion, paper
 from uvmovie.imaging.ensemble import has_jump, soften
 from uvmovie.imaging.equivariant import RadioInverse
 from uvmovie.imaging.fit import Fit
-from uvmovie.imaging.flows import fit_flows
-from uvmovie.imaging.linearised import LinearisedChange
 from uvmovie.imaging.picture import Picture
 from uvmovie.imaging.polarised import PolarisedBands
 from uvmovie.imaging.rounds import VARIANTS, fit_round, noise_floor
@@ -77,8 +75,8 @@ class Member:
         ]
 
     def _steps_of_round(self, index: int) -> list[Step]:
-        steps: list[Step] = [partial(self._round, index)]
-        steps += [partial(self._flow, index)] * (index in self.recipe.flow_rounds and len(self._times) > 2)
+        steps: list[Step] = [partial(self._flow, index)] * (index in self.recipe.flow_rounds and len(self._times) > 2)
+        steps.append(partial(self._round, index))
         return steps + [partial(self._decoder, index)] * (len(self._times) > 1 and self.recipe.decoder_steps > 0)
 
     def run(self, state: State | None = None, after_step: Callable[[State, int], None] | None = None) -> State:
@@ -133,10 +131,11 @@ class Member:
         state.facts["restarted"] = True
 
     def _flow(self, index: int, state: State, generator: torch.Generator) -> None:
-        posterior = motion.softened(state.picture, self.array, self._floor(state, index))
-        change = LinearisedChange(state.picture, posterior, self.recipe.flow_points)
-        state.flows = fit_flows(change, self.recipe.flow_iterations)
-        state.picture = motion.under_flow(state.picture, state.flows[0], self._times)
+        """Weak evidence is not weighed twice, since a movie that was fitted under a flow seems to confirm it."""
+        if state.facts.get("flow_is_sure", True):
+            floor = self._floor(state, index) if index else state.floor_jy
+            found = motion.choose_flows(state.picture, self.array, floor, self.recipe, generator)
+            state.picture, state.flows, state.facts["flow_is_sure"] = found
 
     def _decoder(self, index: int, state: State, generator: torch.Generator) -> None:
         rounds, estimate = self.recipe.rounds, state.picture.estimate
@@ -152,7 +151,7 @@ class Member:
         laplace = picture.laplace(posterior, self.recipe.sketches, generator)
         state.picture = picture = picture.at(laplace.maximise(self.recipe.evaluations, centre=self._centre(state)))
         images, anchor, prior = picture.images.numpy(force=True), picture.model.sky.anchor, picture.estimate.prior
-        state.facts["jumps"] = anchor is not None and anchor.core_weight < 0.5 and has_jump(images[-1])
+        state.facts["jumps"] = anchor is not None and self._setup.sighting is None and has_jump(images[-1])
         state.facts |= {"device": self.array.device, "fourier": posterior.operator.backend.name}
         state.fit = Fit(picture.model, [images], prior.describe(), state.facts, state.flows)
         if state.flows:

@@ -3,19 +3,26 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.ndimage import gaussian_filter
 
 from uvmovie.campaign.observation import Array
-from uvmovie.imaging.flows import TIE
+from uvmovie.imaging.flows import TIE, fit_flows
 from uvmovie.imaging.linearised import LinearisedChange
 from uvmovie.imaging.picture import Picture
+from uvmovie.model.fields import Estimate
 from uvmovie.model.flow import Advection, Flow
 from uvmovie.model.interferometer import Interferometer
 from uvmovie.model.posterior import Posterior
+from uvmovie.presets import Recipe
 
 # The decoder and the flows are asked to explain the change to this share of its size; the residual does the rest.
 CHANGE_FLOOR = 0.1
 KEPT_LIGHT = 0.8
+# In log evidence for each frame.
+AMPLE_EVIDENCE = 3.0
+RATE_FACTORS, TRIAL_EVALUATIONS, TRIAL_SKETCHES = 1.25 ** np.arange(-1, 3), 25, 96
+FEWEST_TO_REFIT = 12
 # Errors that stay with a baseline are taken to be at least this share of its amplitude.
 LASTING_ERROR = 0.01
 MOST_SIGMAS = 35
@@ -25,6 +32,64 @@ def softened(picture: Picture, array: Interferometer, floor: float) -> Posterior
     change = picture.images - picture.images.mean(1, keepdim=True)
     size = float(array.fourier(picture.mesh)(change.flatten(0, 1)).abs().square().mean().sqrt())
     return Posterior(picture.model, array, max(CHANGE_FLOOR * size, floor))
+
+
+def choose_flows(
+    picture: Picture, array: Interferometer, floor: float, recipe: Recipe, generator: torch.Generator
+) -> tuple[Picture, list[Flow], bool]:
+    """The picture under the best flow; all the candidates, best first; and whether their evidence was ample.
+
+    On sparse coverage the linearised evidence leans towards the movie that it was taken about, and towards slow
+    flows. So where it is weak, the movie is fitted afresh under turning flows of several rates, which then decide.
+    """
+
+    def search() -> list[Flow]:
+        change = LinearisedChange(picture, softened(picture, array, floor), recipe.flow_points)
+        return fit_flows(change, recipe.flow_iterations)
+
+    flows, times = search(), array.observation.times
+    rest, turning = (next(flow for flow in flows if flow.name == name) for name in ("none", "turning"))
+    ample = AMPLE_EVIDENCE * len(times)
+    weak = flows[0].log_evidence - rest.log_evidence < ample < turning.log_evidence and len(times) >= FEWEST_TO_REFIT
+    if weak and picture.estimate.prior.advection is None and flows[0].log_evidence - turning.log_evidence < 5 * TIE:
+        picture, rate = _refit_under_turning(picture, array, flows, floor, generator)
+        flows = search()
+        alike = [flow for flow in flows if flow.name == "turning" and flow.rotation_deg_per_day * rate > 0]
+        if alike and alike[0].log_evidence > flows[0].log_evidence - 2 * TIE:
+            # The refits give the rate, and the search gives the centre. Their difference counts as an error.
+            matrix = alike[0].matrix * (rate / alike[0].rotation_deg_per_day)
+            errors = np.r_[alike[0].errors, [(matrix - alike[0].matrix) / 2]]
+            flows = [replace(alike[0], matrix=matrix, errors=errors), *(flow for flow in flows if flow is not alike[0])]
+    return under_flow(picture, flows[0], times), flows, not weak
+
+
+def _refit_under_turning(
+    picture: Picture, array: Interferometer, flows: list[Flow], floor: float, generator: torch.Generator
+) -> tuple[Picture, float]:
+    """The best of these fits, and its rate in degrees a day, refined by a parabola; 0 if rest is best."""
+    times, rest = array.observation.times, next(flow for flow in flows if flow.name == "none")
+    turning = [flow for flow in flows if flow.name == "turning"]
+    rivals = [flow for flow in turning if flow is turning[0] or turning[0].log_evidence - flow.log_evidence < 3 * TIE]
+    trials = [rest] + [replace(flow, matrix=factor * flow.matrix) for flow in rivals for factor in RATE_FACTORS]
+    prior, results = picture.estimate.prior, []
+    still = prior.tensor(np.log(gaussian_filter(picture.stills, 0.2 * picture.beam_nodes, axes=(1, 2)) + 1e-30))[
+        :, None
+    ]
+    for flow in trials:
+        advection = None if flow is rest else Advection(flow, picture.mesh, times)
+        own = prior.with_flow(advection, times, rest.lifetime_days if flow is rest else float(np.ptp(times)) / 2)
+        trial = replace(picture, estimate=Estimate(own, own.encode(still.expand(-1, len(times), -1, -1))))
+        for noise in (2.5 * floor, floor):
+            laplace = trial.laplace(Posterior(trial.model, array, noise), TRIAL_SKETCHES, generator)
+            trial = trial.at(laplace.maximise(TRIAL_EVALUATIONS))
+        results.append((float(laplace.energy(trial.estimate.white)), trial))
+    energies = np.array([energy for energy, _ in results])
+    best = int(energies.argmin())
+    rate = trials[best].rotation_deg_per_day
+    if best and 0 < (best - 1) % len(RATE_FACTORS) < len(RATE_FACTORS) - 1:
+        slower, middle, faster = energies[best - 1 : best + 2]
+        rate *= (RATE_FACTORS[1] / RATE_FACTORS[0]) ** ((slower - faster) / (2 * (slower + faster - 2 * middle)))
+    return results[best][1], rate
 
 
 def under_flow(picture: Picture, flow: Flow, times: Array) -> Picture:

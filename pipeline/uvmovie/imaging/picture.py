@@ -11,16 +11,13 @@ from torch import Tensor
 from uvmovie.campaign.observation import Array
 from uvmovie.model.fields import Estimate
 from uvmovie.model.posterior import Model, Posterior
-from uvmovie.model.prior_mean import core_light, detection, mean_around
+from uvmovie.model.prior_mean import detection, mean_around
 from uvmovie.solvers.laplace import Laplace
 from uvops.mesh import Mesh
 
 # Below this share of the peak, nodes move apart as this power of the brightness.
-FINE_SHARE, COARSENING, WIDEST_SPACING = 0.1, 0.3, 10.0
-MOST_NODES = 160
+FINE_SHARE, COARSENING, WIDEST_SPACING = 0.06, 0.3, 10.0
 RESIDUAL_SIGMAS = 4.5
-# A core with this share of the flux holds the frames as firmly as any.
-FULL_CORE = 0.1
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Picture:
         return Picture(self.model, Estimate(self.estimate.prior, white))
 
     def with_fitted_mean(self, posterior: Posterior) -> "Picture":
-        """The prior's mean, the penalty on faint flux and the hold on any core, fitted to the picture.
+        """The prior's mean, the penalty on faint flux and the hold on each frame, fitted to the picture.
 
         Whatever stands out in the residual image counts as light too: left empty, its place would never fill.
         """
@@ -70,20 +67,17 @@ class Picture:
         if missing.any():
             still = prior.split(self.estimate.under(estimate.prior, fields).white)[0]
         model = self.model.with_sky(emptiness=1 - seen.max(0))
-        return Picture(model, replace(estimate, white=prior.join(still, pattern))).with_core()
+        return Picture(model, replace(estimate, white=prior.join(still, pattern))).registered()
 
-    def with_core(self) -> "Picture":
+    def registered(self) -> "Picture":
+        """With each frame held on the picture's present still."""
         if (anchor := self.model.sky.anchor) is None:
             return self
-        image, area = self.stills[-1], self.mesh.area
-        cores = gaussian_filter(core_light(image, self.beam_nodes) * area, 0.2 * self.beam_nodes)
-        share = cores.max() * 2 * np.pi * (0.2 * self.beam_nodes) ** 2 / (image * area).sum()
-        place = self.mesh.places_rad.reshape(-1, 2)[cores.argmax()]
-        anchor = replace(anchor, core_rad=place, core_weight=min(1.0, float(share) / FULL_CORE))
-        return Picture(self.model.with_sky(anchor=anchor), self.estimate)
+        stills = gaussian_filter(self.stills, 0.05 * self.beam_nodes, axes=(1, 2))
+        return Picture(self.model.with_sky(anchor=replace(anchor, stills=stills)), self.estimate)
 
     def centroid_rad(self) -> Array:
-        weights = self.stills.sum(0) ** 2 * self.mesh.area
+        weights = self.stills[-1] ** 2 * self.mesh.area
         return np.tensordot(weights, self.mesh.places_rad, 2) / weights.sum()
 
     def _missing(self, posterior: Posterior) -> tuple[Array, Array]:
@@ -99,19 +93,22 @@ class Picture:
         return excess * (self.mesh.grid.pixel_rad / data.beam_rad) ** 2, noise
 
 
-def mesh_for(image: Array, old: Mesh, beam_rad: float, oversampling: float) -> Mesh:
-    """A mesh with up to `oversampling` nodes in a beam where the brightness (n, n) on `old` is high."""
+def mesh_for(image: Array, old: Mesh, beam_rad: float, oversampling: float, most_nodes: int) -> Mesh:
+    """A mesh with up to `oversampling` nodes in a beam where the brightness (n, n) on `old` is high.
+
+    To keep within `most_nodes`, the fine part shrinks towards the peak, and then the faint parts get coarser.
+    """
     grid, beam_pixels = old.grid, beam_rad / old.grid.pixel_rad
     frame, finest = old.draw(image), max(1.0, beam_pixels / oversampling)
     soft = gaussian_filter(frame, 0.3 * beam_pixels)
-    faintness = (FINE_SHARE * soft.max() / (np.array([soft.max(1), soft.max(0)]) + 1e-30)).clip(1)
-    origin, stretch = divmod(int(frame.argmax()), grid.pixels), 1.0
+    faintness = soft.max() / (np.array([soft.max(1), soft.max(0)]) + 1e-30)
+    origin, share, stretch = divmod(int(frame.argmax()), grid.pixels), FINE_SHARE, 1.0
     while True:
-        wanted = finest * (faintness ** (COARSENING * stretch)).clip(max=WIDEST_SPACING * stretch)
-        if len(mesh := Mesh.graded(grid, wanted, finest, origin)) <= MOST_NODES:
+        wanted = finest * ((share * faintness).clip(1) ** (COARSENING * stretch)).clip(max=WIDEST_SPACING * stretch)
+        # A source that is large and bright all over needs more nodes, however long that takes.
+        if len(mesh := Mesh.graded(grid, wanted, finest, origin)) <= most_nodes * stretch**3:
             return mesh
-        # A source that is bright all over must do with coarser nodes everywhere.
-        stretch, finest = 1.15 * stretch, finest * (1.15 if stretch > 1.4 else 1)
+        share, stretch = (1.7 * share, stretch) if share < 0.5 else (share, 1.07 * stretch)
 
 
 def beams_across(mesh: Mesh, beam_rad: float) -> float:

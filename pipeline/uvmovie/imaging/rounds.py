@@ -16,9 +16,9 @@ from uvmovie.model.spectra import Spectrum
 from uvmovie.model.structure import RidgeFilter, activity
 from uvmovie.presets import Recipe
 
-# A sharp still makes motion cheap to draw, so the MAP asks for ever more detail, and ends in specks.
-STILL_GROWTH = 0.5
 GRAVE_NON_CLOSING = 0.018
+# In parameters that the data fix, for each frame.
+KNOWN_CHANGE = 5.0
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,20 @@ def fit_round(
     # Non-closing errors repeat from night to night, so they pass for detail in the still: the larger they are,
     # the less is its spectrum learned and the softer are its ridges.
     doubt = min(1.0, model.noise.non_closing / GRAVE_NON_CLOSING) ** 4
-    learned = picture.estimate.with_learned_spectra(recovered, 30 * doubt)
-    picture = Picture(model, picture.estimate.rescaled(replace(learned, still=learned.still.capped(STILL_GROWTH))))
+    # The spectra are learned from what the data give, without what the decoder has added where they are blind.
+    white = picture.estimate.white
+    if isinstance(centre, Tensor):
+        white = white - centre + laplace.recover(white, 0 * noise, centre, recipe.recovery_steps // 2)[0]
+    learned = replace(picture.estimate, white=white).with_learned_spectra(recovered, 30 * doubt)
+    picture = Picture(model, picture.estimate.rescaled(replace(learned, still=learned.still.capped(model.sky.detail))))
     if variant is None:
         return picture, figures
 
     # Gains that take much of the data's freedom can mimic sharpness, and let frames wander.
     looseness = min(1.0, float(2 - posterior.freedom().mean()) / 0.6)
-    prior = _with_activity(picture, variant.activity * (0.7 + 0.3 * looseness))
+    # Where the data fix little of the change, its heavy tails would be learned from noise.
+    known = min(1.0, float(learned.split(recovered)[1].square().sum()) / (KNOWN_CHANGE * learned.frames))
+    prior = _with_activity(picture, variant.activity * (0.7 + 0.3 * looseness) * known**2)
     if prior.ridge is None and not floor:
         power = variant.ridge_power + 1.5 - 2 * doubt - 2 * looseness
         prior = replace(prior, ridge=_ridge_spectrum(learned.still, power), unguided=learned.still)

@@ -32,6 +32,10 @@ STILL_RMS, PATTERN_RMS = 1.5, 0.3
 COARSE_OVERSAMPLING, COARSE_BEAMS, USUAL_NODES = 4, 4, 40
 # In beams. Under a smoother prior the outer stations' gains would take the place of fine detail.
 BROADEST = 8
+# A mapped source can have a core far smaller than the beam, so in every preset its nodes are finest there.
+CORE_OVERSAMPLING = 12
+# How a map splits the light among components that lie this close says nothing of the sky.
+MERGED_BEAMS = 0.35
 ENOUGH_FOR_A_STILL = 3000
 
 
@@ -43,15 +47,16 @@ def start_from_map(
 
     def drawn(mesh: Mesh) -> Array:
         # A component is as wide as its signal-to-noise ratio lets it be.
-        widths = (data.beam_rad * (30 * sighting.noise_jy / own.flux_jy) ** 0.5 for own in sighting.components)
-        pairs = zip(sighting.components, widths, strict=True)
+        bands = [own.merged(MERGED_BEAMS * data.beam_rad) for own in sighting.components]
+        widths = (data.beam_rad * (30 * sighting.noise_jy / own.flux_jy) ** 0.5 for own in bands)
+        pairs = zip(bands, widths, strict=True)
         return np.array([own.brightness(mesh, 0.4 * width.clip(max=1.5 * data.beam_rad)) for own, width in pairs])
 
     whole = Mesh.uniform(grid, grid.pixels)
-    mesh = mesh_for(drawn(whole).sum(0), whole, data.beam_rad, recipe.oversampling)
+    mesh = mesh_for(drawn(whole).sum(0), whole, data.beam_rad, CORE_OVERSAMPLING, recipe.nodes)
     images, beams = drawn(mesh) + 1e-20, beams_across(mesh, data.beam_rad)
     mean = np.array([mean_around(image, mesh, len(mesh) / beams) for image in images])
-    prior = FieldPrior.generic(beams, data.times, array.tensor(mean)[:, None], STILL_RMS, PATTERN_RMS, BROADEST)
+    prior = FieldPrior.generic(beams, data.times, array.tensor(mean)[:, None], STILL_RMS, PATTERN_RMS)
     fields = array.tensor(np.log(images + 0.1 * np.exp(mean)))[:, None].expand(-1, prior.frames, -1, -1)
     picture = _held_in_place(Picture(model.with_sky(mesh=mesh), Estimate(prior, prior.encode(fields))))
     flux, last = model.sky.flux.rough_jy, max(2 * sighting.excess_jy, float(np.median(data.sigma)))
@@ -76,7 +81,7 @@ def _held_in_place(picture: Picture) -> Picture:
     if (anchor := picture.model.sky.anchor) is None:
         return picture
     anchor = replace(anchor, centre_rad=picture.centroid_rad(), beams=TIGHTLY)
-    return replace(picture, model=picture.model.with_sky(anchor=anchor)).with_core()
+    return replace(picture, model=picture.model.with_sky(anchor=anchor)).registered()
 
 
 def multi_start(
@@ -92,7 +97,9 @@ def multi_start(
         finalists = [starts.set_moving(still) for _, still in stills[: recipe.finalists]]
         if recipe.finalists > 1 and len(array.observation.times) > 1:
             # A source that changes utterly has no still worth the name.
-            finalists.append(starts.descend(starts.begin(array, starts.blob(*BLOBS[0]), 0.2), array, FLOORS, BLOBS[0][1]))
+            finalists.append(
+                starts.descend(starts.begin(array, starts.blob(*BLOBS[0]), 0.2), array, FLOORS, BLOBS[0][1])
+            )
     best = min(finalists, key=lambda result: result[0])[1]
     floor = FLOORS[-1] * best.model.sky.flux.rough_jy
     return _held_in_place(_refined(best, array, recipe)), floor, [energy for energy, _ in finalists]
@@ -159,7 +166,7 @@ class _Starts:
                 beam = array.observation.beam_rad
                 mean = array.tensor([blob_around(image, self.mesh, beam, flatness) for image in picture.stills])
                 picture = replace(picture, estimate=picture.estimate.under(replace(prior, mean=mean[:, None])))
-            picture = picture.with_core()
+            picture = picture.registered()
             sketches = min(256, max(48, int(prior.beams**2))) if prior.frames == 1 else 160
             laplace = picture.laplace(Posterior(picture.model, array, floor * self._flux), sketches, self._generator)
             picture = picture.at(laplace.maximise(EVALUATIONS if stage == len(floors) else EVALUATIONS * 2 // 3))
@@ -174,7 +181,9 @@ class _Starts:
         posterior = Posterior(pilot.model, frozen, FLOORS[-1] * self._flux)
         gains = gains.with_bad_stations(frozen, posterior.vis, posterior.sigma, posterior.sky(pilot.images))
         self._model = self._model.with_instrument(gains=gains)
-        yield self.descend(replace(pilot, model=pilot.model.with_instrument(gains=gains)), frozen, STILL_FLOORS[1:], BLOBS[0][1])
+        yield self.descend(
+            replace(pilot, model=pilot.model.with_instrument(gains=gains)), frozen, STILL_FLOORS[1:], BLOBS[0][1]
+        )
         layered = self.begin(frozen, layered_mean(self.mesh, frozen.observation, self._flux), 0.5)
         energy, picture = self.descend(layered, frozen, STILL_FLOORS)
         yield energy + LAYERS_COST, picture
@@ -199,7 +208,7 @@ def _refined(picture: Picture, array: Interferometer, recipe: Recipe) -> Picture
         rows, columns = fluxes.sum(1) @ old.rows / fluxes.sum(), fluxes.sum(0) @ old.columns / fluxes.sum()
         origin = rows - old.grid.centre, columns - old.grid.centre
     brightest = old.resample(picture.images.amax((0, 1)).numpy(force=True), whole, origin)
-    mesh = mesh_for(brightest, whole, data.beam_rad, recipe.oversampling)
+    mesh = mesh_for(brightest, whole, data.beam_rad, recipe.oversampling, recipe.nodes)
     prior = picture.estimate.prior
     mean, fields = (
         array.tensor(old.resample(v.numpy(force=True), mesh, origin)) for v in (prior.mean, picture.estimate.fields)

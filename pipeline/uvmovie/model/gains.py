@@ -18,6 +18,7 @@ MARGIN = 2.0
 DISTRUST = 4.0
 # Stations with a partner on their site measure the total flux whatever the picture, and are calibrated on it.
 PAIRED_OFFSET = 0.035
+GROSS_OFFSET = 0.15
 # Beyond this scatter, phases can no longer be solved as small corrections to the file's own.
 MOST_PHASE_RAD = 0.3
 
@@ -27,13 +28,15 @@ class Gains:
     """V = g1 conj(g2) exp(2 pi i uv . shift) sky, with g = exp(offset + scatter + i phase) for each cell.
 
     `given` (S,) holds the amplitude errors that the user set, and NaN for those that are learned. No width
-    is learned to be under `least`, since on a sparse array a wrong picture can take up the gains' errors.
+    is learned to be under `least`, since on a sparse array a wrong picture can take up the gains' errors. The
+    usual offset is at most `most_offset`, or the gains would grow to spare the prior a sharp core.
     """
 
     prior: GainPrior
     given: Array
     paired: np.ndarray
     least: float = USUAL_ERROR
+    most_offset: float = USUAL_ERROR
 
     @classmethod
     def unknown(cls, data: Observation, given: Array) -> "Gains":
@@ -69,7 +72,10 @@ class Gains:
         solver = self._loose(array, vis, sigma)
         offset, scatter = _amplitude_errors(solver, sky)
         typical = np.median(scatter)
-        lasting = np.maximum(offset, max(typical / 2, np.median(offset))).clip(self.least, USUAL_ERROR)
+        # An outer station's offset trades against the size of a core, so only a gross one is taken as its own.
+        lasting = np.clip(max(typical / 2, np.median(offset)), self.least, self.most_offset) + (
+            offset - GROSS_OFFSET
+        ).clip(0, 0.1) * (self.least < USUAL_ERROR)
         passing = (MARGIN * np.maximum(scatter, typical)).clip(self.least, USUAL_ERROR)
         new = self.with_widths(lasting, passing, (distrust * (scatter - USUAL_ERROR)).clip(0, 1))
         return new._with_phases(array.observation, solver, vis, sky)

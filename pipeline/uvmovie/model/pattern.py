@@ -16,6 +16,8 @@ from uvops.grid import cosine_basis
 ARCHITECTURE = Architecture(latent=12, width=12, layers=2, dropout=0, smooth=True)
 PIXELS_PER_BEAM, LARGEST_SIDE = 3, 40
 RATE = 3e-2
+# The decoder's prior has this share of the variance of the whole pattern.
+SHARE = 0.3
 
 
 class DecodedPattern(nn.Module):
@@ -60,7 +62,7 @@ class DecodedPattern(nn.Module):
         def log_probability(modes: Tensor) -> Tensor:
             """Gains and the prior tie the frames together, so each is given an equal share."""
             misfit = residuals(still + prior.moved(self._pattern(prior, modes))).square().sum()
-            return -(misfit + self._whitened(prior, modes).square().sum()) / (2 * prior.frames)
+            return -(misfit + self._whitened(prior, modes).square().sum() / SHARE) / (2 * prior.frames)
 
         for rate in torch.linspace(*rates, steps).tolist():
             elbo = elbo_proxy(self._decode, self.latents, log_probability, self.time_prior).sum()

@@ -129,7 +129,7 @@ class Posterior:
         measure nothing, and the flux scale gets the error that the gains' priors give it."""
         sizes = torch.ones_like(self(fields))
         for name, block in self.named(sizes).items():
-            if name in ("centroid", "core", "unseen flux", "faint flux"):
+            if name in ("centroid", "registration", "unseen flux", "faint flux"):
                 block.zero_()
             elif name == "flux scale" and (gains := self.model.instrument.gains):
                 block *= self.array.tensor(

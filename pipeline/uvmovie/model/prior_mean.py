@@ -1,7 +1,6 @@
 """The prior's mean: a log image that says roughly where the light is. It follows the picture from round to round."""
 
 import numpy as np
-from scipy import fft
 from scipy.ndimage import gaussian_filter, maximum_filter
 from scipy.optimize import nnls
 
@@ -14,10 +13,13 @@ DETECTED_SIGMAS = 4.0
 # A core stands this many times above everything at this distance. A thin ring or a ridge never does.
 CORE_CONTRAST, CORE_RADIUS_BEAMS = 2.0, 0.6
 MOST_CORES = 12
+# As a power of the detection, this keeps peaks of under about 25 sigma from being drawn as cores.
+CORE_SURETY = 30
+WIDEST_OCTAVE, WIDENING = 3, 1.7
 NARROWEST_BEAMS = 0.12
 # A blob's squared sigma, over the second moment of the light that it is fitted to.
 EXTENT = 2.0
-TIGHT, NEARBY_BEAMS = 1.0, 4.0
+NEARBY_BEAMS = 4.0
 
 
 def core_light(image: Array, beam_nodes: float) -> Array:
@@ -29,6 +31,7 @@ def core_light(image: Array, beam_nodes: float) -> Array:
     steps = np.arange(-round(radius), round(radius) + 1)
     around = maximum_filter(soft, footprint=np.abs(np.hypot(steps[:, None], steps) - radius) < 0.6)
     shares = (1 - (CORE_CONTRAST * around / (soft + 1e-30)) ** 2).clip(0) * (soft == maximum_filter(soft, 3))
+    shares *= image > 1e-6 * image.max()
     cores, nodes = np.zeros_like(image), np.indices(image.shape)
     for peak in np.argsort(-(shares * soft).ravel())[: min(MOST_CORES, np.count_nonzero(shares))]:
         apart = nodes - np.array(divmod(peak, len(image)))[:, None, None]
@@ -61,18 +64,29 @@ def mean_around(image: Array, mesh: Mesh, beam_nodes: float, detected: Array | f
 
     Were the still to draw so sharp a peak, few data would not pay for it, and station gains would blunt it instead.
     """
-    cores = core_light(image, beam_nodes) * detected**4
+    cores = core_light(image, beam_nodes) * detected**CORE_SURETY
     rest = np.maximum(image - cores, image**2 / (image + 10 * cores + 1e-30))
     soft = gaussian_filter(rest, 0.15 * beam_nodes)
     # What is faint beside its neighbours is drawn fainter still, or sidelobes would become part of the prior.
     nearby = gaussian_filter(maximum_filter(soft, 1 + 2 * round(NEARBY_BEAMS * beam_nodes)), 0.5 * beam_nodes)
-    kept = rest * detected * (rest / (nearby + 1e-30)).clip(max=1) ** TIGHT + 1e-12 * rest.max()
-    size = len(image)
-    steps = fft.fftfreq(2 * size, 1 / (2 * size)) / (beam_nodes / 2)
-    kernel = _blob(steps[:, None] ** 2 + steps**2)
-    body = fft.irfft2(fft.rfft2(kept, kernel.shape) * fft.rfft2(kernel))[:size, :size].clip(0)
+    kept = rest * detected * (rest / (nearby + 1e-30)).clip(max=1) + 1e-12 * rest.max()
+    body = _blurred(kept, mesh, 0.5 * beam_nodes * mesh.finest)
     body *= (rest * mesh.area).sum() / (body * mesh.area).sum()
     return _log_image(body + cores, mesh)
+
+
+def _blurred(image: Array, mesh: Mesh, sigma_pixels: float) -> Array:
+    """With a round kernel that widens as the nodes move apart, so that the mesh's rows and columns leave no streaks."""
+    spacings = np.gradient(mesh.rows), np.gradient(mesh.columns)
+    octaves = np.log2(np.maximum.outer(*spacings) / mesh.finest).clip(0, WIDEST_OCTAVE)
+    body = np.zeros_like(image)
+    for octave in range(WIDEST_OCTAVE + 1):
+        kernels = []
+        for nodes, widths in zip((mesh.rows, mesh.columns), spacings, strict=True):
+            kernel = _blob(((nodes[:, None] - nodes) / (sigma_pixels * WIDENING**octave)) ** 2)
+            kernels.append(kernel * widths / (widths @ kernel))
+        body += kernels[0] @ (image * (1 - np.abs(octaves - octave)).clip(0)) @ kernels[1].T
+    return body
 
 
 def blob_mean(mesh: Mesh, sigma_rad: float, flux_jy: float, flatness: float = 1.0) -> Array:

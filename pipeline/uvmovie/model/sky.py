@@ -20,24 +20,24 @@ FLUX_TOLERANCE = 0.02
 # Flux that only intra-site baselines see could lie anywhere, and is left out of the image unless the rest ask for it.
 COMPACT_SHARE_SIGMA, EXTENDED_STEADINESS = 1 / 22, 0.05
 # A broad glow that no baseline sees makes every feature a small ripple in the log, and so cheap to draw.
-UNSEEN_PENALTY, MOST_UNSEEN = 30.0, 3.0
+UNSEEN_PENALTY, MOST_UNSEEN, UNSEEN_TOLERANCE = 30.0, 3.0, 0.005
 # A positive image fits noise peaks and never troughs, so faint flux builds up unless it has this many sigmas to pass.
 FAINT_SIGMAS = 0.3
 # In beams. A start whose centroid is held tightly falls into wrong minima.
-LOOSELY, TIGHTLY = 1.0, 0.015
-CORE_REACH, CORE_WANDER = 0.8, 0.03
+LOOSELY, TIGHTLY, WANDER = 1.0, 0.015, 0.015
 
 
 @dataclass(frozen=True)
 class Flux:
     """`held_jy` (B, T) is the images' flux, where it is known. `extended`, from 0 to 1, is how far the intra-site
     baselines may also see emission from outside the field. `rough_jy` sets the scale of the fit, and `most_unseen`
-    (B,) bounds the flux in units of what the shortest baselines see."""
+    (B,) bounds the flux in units of what the shortest baselines see, as `most_jy` (B,) bounds its mean over time."""
 
     rough_jy: float
     held_jy: Array | None = None
     extended: float = 0.0
     most_unseen: Array | float = MOST_UNSEEN
+    most_jy: Array | float = 1e30
 
     def penalty(self, array: Interferometer, sky: "Sky") -> Penalty:
         data = array.observation
@@ -60,6 +60,7 @@ def _unseen_and_faint(array: Interferometer, sky: "Sky") -> Penalty:
     """Both are on shares of the flux that the shortest baselines see, so that no gain can lower them."""
     data = array.observation
     nearest, most = data.shortest_rows, array.tensor(sky.flux.most_unseen)
+    most_jy = array.tensor(sky.flux.most_jy)
     rows = np.concatenate(nearest)
     shortest, planes = array.tensor(rows), array.tensor(data.plane[rows])
     averaging = array.tensor([(data.band[rows] == band) / len(own) for band, own in enumerate(nearest)])
@@ -69,8 +70,11 @@ def _unseen_and_faint(array: Interferometer, sky: "Sky") -> Penalty:
     def penalty(images: Tensor, fluxes: Tensor, vis: Tensor) -> dict[str, Tensor]:
         shares = torch.view_as_real(vis.index_select(0, shortest)) / fluxes.view(-1).index_select(0, planes)[:, None]
         excess = (averaging @ shares.square().sum(1) + 1e-12).rsqrt()
-        gentle, firm = (1 + 2 * UNSEEN_PENALTY * excess.log().relu()).sqrt(), (excess / most - 1).relu()
-        blocks = {"unseen flux": torch.cat([gentle, firm / FLUX_TOLERANCE])}
+        gentle, firm = (
+            (1 + 2 * UNSEEN_PENALTY * excess.log().relu()).sqrt(),
+            (torch.cat([excess / most, fluxes.mean(1) / most_jy]) - 1).relu(),
+        )
+        blocks = {"unseen flux": torch.cat([gentle, firm / UNSEEN_TOLERANCE])}
         if empty is not None:
             blocks["faint flux"] = (1 + 2 * rate * (images.flatten(2) @ empty) / fluxes * excess[:, None]).sqrt()
         return blocks
@@ -82,45 +86,55 @@ def _unseen_and_faint(array: Interferometer, sky: "Sky") -> Penalty:
 class Anchor:
     """Holds what the gains leave free: the centroid of the squared movie stays at `centre_rad`, within `beams`.
 
-    A core at `core_rad` also keeps its place from frame to frame, as firmly as its `core_weight`, from 0 to 1, says.
-    Left free, it would hop between copies of itself in the still, which draws change more cheaply.
+    Each frame also keeps its place on its band's `stills` (B, n, n), or frames would wobble or hop wherever that
+    made their change cheaper to draw. Square roots are compared, so that an outline counts beside a bright spot.
     """
 
     centre_rad: Array
     beams: float = TIGHTLY
-    core_rad: Array | None = None
-    core_weight: float = 0.0
+    stills: Array | None = None
 
     def penalty(self, array: Interferometer, sky: "Sky") -> Penalty:
-        mesh, beam = sky.mesh, array.observation.beam_rad
-        places, area, scale = mesh.places_rad.reshape(-1, 2), mesh.area.reshape(-1, 1), 1 / sky.flux.rough_jy
-        lever = array.tensor(np.c_[(places - self.centre_rad) / beam / self.beams, np.ones(len(places))] * area)
-        apart = (places - (0 if self.core_rad is None else self.core_rad)) / beam
-        window = np.exp(-0.5 * (apart**2).sum(1, keepdims=True) / CORE_REACH**2) * area
-        near = np.flatnonzero(window > 1e-3)
-        moments = array.tensor(np.c_[apart * self.core_weight / CORE_WANDER, np.ones(len(apart))] * window)[near]
-        close = array.tensor(near)
+        mesh, beam, scale = sky.mesh, array.observation.beam_rad, 1 / sky.flux.rough_jy
+        apart = (mesh.places_rad.reshape(-1, 2) - self.centre_rad) / beam / self.beams
+        lever = array.tensor(np.c_[apart, np.ones(len(apart))] * mesh.area.reshape(-1, 1))
+        slopes = None
+        if self.stills is not None and len(array.observation.times) > 1:
+            slopes = array.tensor(
+                np.array([displacement(still, mesh) for still in self.stills]) * mesh.grid.pixel_rad / beam / WANDER
+            )
 
         def penalty(images: Tensor, fluxes: Tensor, vis: Tensor) -> dict[str, Tensor]:
-            sums = (images.sum((0, 1)).view(-1) * scale).square() @ lever
+            sums = (images[-1].sum(0).view(-1) * scale).square() @ lever
             blocks = {"centroid": sums[:2] / sums[2]}
-            if self.core_weight and images.shape[1] > 1:
-                sums = (images.flatten(2).index_select(2, close) * scale).square() @ moments
-                offsets = sums[..., :2] / (sums[..., 2:] + 1e-20)
-                blocks["core"] = offsets - offsets.mean(1, keepdim=True)
+            if slopes is not None:
+                offsets = (images.flatten(2) + 1e-20).sqrt() @ slopes
+                blocks["registration"] = offsets - offsets.mean(1, keepdim=True)
             return blocks
 
         return penalty
 
 
+def displacement(still: Array, mesh: Mesh) -> Array:
+    """(n n, 2): takes the square root of a frame to its small shift from `still`, in pixels down and across."""
+    slopes = np.stack(np.gradient(np.sqrt(still), mesh.rows, mesh.columns), -1).reshape(-1, 2)
+    weighted = slopes * mesh.area.reshape(-1, 1)
+    return -weighted @ np.linalg.inv(weighted.T @ slopes)
+
+
 @dataclass(frozen=True)
 class Sky:
-    """`emptiness` (n, n) is near 1 where neither the picture so far nor the residual image shows anything."""
+    """`emptiness` (n, n) is near 1 where neither the picture so far nor the residual image shows anything.
+
+    `detail` is how far, in log variance, the still's fine detail may grow beyond its first spectrum. A sharp still
+    makes motion cheap to draw, so on sparse coverage the MAP asks for ever more detail, and ends in specks.
+    """
 
     mesh: Mesh
     flux: Flux
     anchor: Anchor | None = None
     emptiness: Array | None = None
+    detail: float = 0.5
 
     def penalties(self, array: Interferometer) -> list[Penalty]:
         return [part.penalty(array, self) for part in (self.flux, self.anchor) if part is not None]
@@ -150,6 +164,5 @@ class Sky:
                 )
             )
         if self.anchor is not None:
-            settings = {"weight of the core": f"{self.anchor.core_weight:.2f}"}
-            parts.append(Part("sky", "position", "the centroid and any core are held in place", settings))
+            parts.append(Part("sky", "position", f"each frame lies on the still, to within {WANDER} beams"))
         return parts
