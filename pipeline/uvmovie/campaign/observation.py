@@ -92,6 +92,10 @@ class Observation:
         return 1 / float(self.uv_distance.max())
 
     @cached_property
+    def band_beams_rad(self) -> Array:
+        return np.array([1 / self.uv_distance[self.band == band].max() for band in range(self.shape[0])])
+
+    @cached_property
     def coarse_beam_rad(self) -> float:
         """The beam along the direction in which the array sees least."""
         moments = np.linalg.eigvalsh(self.uv.T @ self.uv)

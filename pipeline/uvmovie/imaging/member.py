@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uvmovie.imaging import motion, paper
+from uvmovie.imaging import bands, motion, paper
 from uvmovie.imaging.ensemble import has_jump, soften
 from uvmovie.imaging.equivariant import RadioInverse
 from uvmovie.imaging.fit import Fit
@@ -76,6 +76,7 @@ class Member:
 
     def _steps_of_round(self, index: int) -> list[Step]:
         steps: list[Step] = [partial(self._flow, index)] * (index in self.recipe.flow_rounds and len(self._times) > 2)
+        steps += [self._tie_bands] * (self._data.shape[0] > 1 and index == self.recipe.rounds // 3 + 1)
         steps.append(partial(self._round, index))
         return steps + [partial(self._decoder, index)] * (len(self._times) > 1 and self.recipe.decoder_steps > 0)
 
@@ -136,6 +137,11 @@ class Member:
             floor = self._floor(state, index) if index else state.floor_jy
             found = motion.choose_flows(state.picture, self.array, floor, self.recipe, generator)
             state.picture, state.flows, state.facts["flow_is_sure"] = found
+
+    def _tie_bands(self, state: State, generator: torch.Generator) -> None:
+        """Until now each band was fitted alone, so that none has leant towards another's place."""
+        picture = bands.tied_together(bands.aligned(state.picture, self.array), self.array)
+        state.picture, state.decoded = picture.with_fitted_mean(Posterior(picture.model, self.array)), None
 
     def _decoder(self, index: int, state: State, generator: torch.Generator) -> None:
         rounds, estimate = self.recipe.rounds, state.picture.estimate

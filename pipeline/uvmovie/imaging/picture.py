@@ -11,7 +11,7 @@ from torch import Tensor
 from uvmovie.campaign.observation import Array
 from uvmovie.model.fields import Estimate
 from uvmovie.model.posterior import Model, Posterior
-from uvmovie.model.prior_mean import detection, mean_around
+from uvmovie.model.prior_mean import detection, mean_around, shared_light
 from uvmovie.solvers.laplace import Laplace
 from uvops.mesh import Mesh
 
@@ -60,7 +60,12 @@ class Picture:
         seen = np.array(
             [detection(image, mesh, self.beam_nodes, level) for image, level in zip(light, noise, strict=True)]
         )
-        mean = [mean_around(image, mesh, self.beam_nodes, own) for image, own in zip(light, seen, strict=True)]
+        if prior.mixing is not None:
+            light, seen = shared_light(light, seen, prior.mixing.opaque.numpy(force=True), mesh), seen.max(0) + 0 * seen
+        coarseness = array.observation.band_beams_rad / array.observation.beam_rad
+        mean = [
+            mean_around(image, mesh, self.beam_nodes, *own) for image, *own in zip(light, seen, coarseness, strict=True)
+        ]
         fields = torch.logaddexp(self.estimate.fields, array.tensor(np.log(missing + 1e-30))[:, None])
         estimate = self.estimate.under(replace(prior, mean=array.tensor(mean)[:, None]))
         still, pattern = prior.split(estimate.white)

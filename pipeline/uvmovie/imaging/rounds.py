@@ -12,7 +12,7 @@ from uvmovie.model.fields import FieldPrior
 from uvmovie.model.interferometer import Interferometer
 from uvmovie.model.noise import IGNORED
 from uvmovie.model.posterior import Model, Posterior
-from uvmovie.model.spectra import Spectrum
+from uvmovie.model.power import Spectrum
 from uvmovie.model.structure import RidgeFilter, activity
 from uvmovie.presets import Recipe
 
@@ -70,7 +70,8 @@ def fit_round(
     white = picture.estimate.white
     if isinstance(centre, Tensor):
         white = white - centre + laplace.recover(white, 0 * noise, centre, recipe.recovery_steps // 2)[0]
-    learned = replace(picture.estimate, white=white).with_learned_spectra(recovered, 30 * doubt)
+    plain = replace(picture.estimate, white=white)
+    learned, mixing = plain.with_learned_spectra(recovered, 30 * doubt), plain.with_learned_mixing(recovered)
     picture = Picture(model, picture.estimate.rescaled(replace(learned, still=learned.still.capped(model.sky.detail))))
     if variant is None:
         return picture, figures
@@ -80,6 +81,7 @@ def fit_round(
     # Where the data fix little of the change, its heavy tails would be learned from noise.
     known = min(1.0, float(learned.split(recovered)[1].square().sum()) / (KNOWN_CHANGE * learned.frames))
     prior = _with_activity(picture, variant.activity * (0.7 + 0.3 * looseness) * known**2)
+    prior = replace(prior, mixing=mixing)
     if prior.ridge is None and not floor:
         power = variant.ridge_power + 1.5 - 2 * doubt - 2 * looseness
         prior = replace(prior, ridge=_ridge_spectrum(learned.still, power), unguided=learned.still)

@@ -47,15 +47,23 @@ def start_from_map(
 
     def drawn(mesh: Mesh) -> Array:
         # A component is as wide as its signal-to-noise ratio lets it be.
-        bands = [own.merged(MERGED_BEAMS * data.beam_rad) for own in sighting.components]
-        widths = (data.beam_rad * (30 * sighting.noise_jy / own.flux_jy) ** 0.5 for own in bands)
-        pairs = zip(bands, widths, strict=True)
-        return np.array([own.brightness(mesh, 0.4 * width.clip(max=1.5 * data.beam_rad)) for own, width in pairs])
+        images = []
+        for own, beam in zip(sighting.components, data.band_beams_rad, strict=True):
+            own = own.merged(MERGED_BEAMS * beam)
+            images.append(
+                own.brightness(mesh, 0.4 * beam * np.sqrt(30 * sighting.noise_jy / own.flux_jy).clip(max=1.5))
+            )
+        return np.array(images)
 
     whole = Mesh.uniform(grid, grid.pixels)
     mesh = mesh_for(drawn(whole).sum(0), whole, data.beam_rad, CORE_OVERSAMPLING, recipe.nodes)
     images, beams = drawn(mesh) + 1e-20, beams_across(mesh, data.beam_rad)
-    mean = np.array([mean_around(image, mesh, len(mesh) / beams) for image in images])
+    mean = np.array(
+        [
+            mean_around(image, mesh, len(mesh) / beams, 1.0, beam / data.beam_rad)
+            for image, beam in zip(images, data.band_beams_rad, strict=True)
+        ]
+    )
     prior = FieldPrior.generic(beams, data.times, array.tensor(mean)[:, None], STILL_RMS, PATTERN_RMS)
     fields = array.tensor(np.log(images + 0.1 * np.exp(mean)))[:, None].expand(-1, prior.frames, -1, -1)
     picture = _held_in_place(Picture(model.with_sky(mesh=mesh), Estimate(prior, prior.encode(fields))))

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from uvmovie.model.flow import Advection
 from uvmovie.model.part import Part
-from uvmovie.model.spectra import FINE, SPACE_KNOTS, TIME_KNOTS, Spectrum, space_frequencies, time_modes
+from uvmovie.model.power import FINE, SPACE_KNOTS, TIME_KNOTS, Spectrum, space_frequencies, time_modes
+from uvmovie.model.spectrum import BandMixing
 from uvmovie.model.structure import RidgeFilter
 from uvops.grid import cosine_basis
 from uvops.linear import apply_linear
@@ -28,7 +29,7 @@ class FieldPrior:
     field   = still + the pattern, moved by `advection`, less its mean over time
 
     `mean` is (C, 1, N, N), and `beams` is the field's width in beams if all nodes were as close as the closest.
-    `unguided` is the still's spectrum from before there were ridges.
+    `unguided` is the still's spectrum from before there were ridges. Without `mixing`, the C fields are independent.
     """
 
     beams: float
@@ -43,6 +44,7 @@ class FieldPrior:
     ridge_filter: RidgeFilter | None = None
     unguided: Spectrum | None = None
     advection: Advection | None = None
+    mixing: BandMixing | None = None
 
     @classmethod
     def generic(
@@ -131,7 +133,8 @@ class FieldPrior:
 
     def still_field(self, numbers: Tensor) -> Tensor:
         parts = self.still_basis @ (numbers.view(-1, *self.still_scale.shape) * self.still_scale) @ self.still_basis.T
-        return parts if self.ridge_filter is None else parts[:, :1] + apply_linear(self.ridge_filter, parts[:, 1:])
+        field = parts if self.ridge_filter is None else parts[:, :1] + apply_linear(self.ridge_filter, parts[:, 1:])
+        return field if self.mixing is None else self.mixing.mixed(field, 0)
 
     def pattern(self, numbers: Tensor) -> Tensor:
         return self.draw_modes((self._time_matrix @ numbers).unflatten(-1, self.space_scale.shape) * self.space_scale)
@@ -145,6 +148,7 @@ class FieldPrior:
     def moved(self, pattern: Tensor) -> Tensor:
         """The changing part of the fields. The still holds what all frames share."""
         frames = pattern if self.advection is None else apply_linear(self.advection.map, pattern)
+        frames = frames if self.mixing is None else self.mixing.mixed(frames, 1)
         return frames - frames.mean(1, keepdim=True)
 
     def __call__(self, white: Tensor) -> Tensor:
@@ -158,7 +162,8 @@ class FieldPrior:
 
     def pull_back(self, gradients: Tensor) -> tuple[Tensor, Tensor]:
         """Each frame's gradient (C, T, N, N) with respect to the still's numbers and to its own spatial modes."""
-        parts = gradients[:, :, None]
+        parts = (gradients if self.mixing is None else self.mixing.adjoint(gradients, 0))[:, :, None]
+        gradients = gradients if self.mixing is None else self.mixing.adjoint(gradients, 1)
         if self.ridge_filter is not None:
             parts = torch.cat([parts, self.ridge_filter.adjoint(parts)], 2)
         active = gradients if self.advection is None else self.advection.map.adjoint(gradients)
@@ -179,16 +184,18 @@ class FieldPrior:
         left = fields - self.mean - self.still_field(still)
         weights = 1 / self.activity if self.activity is not None else torch.ones_like(left[:1, :, :1, :1])
         guessed = pattern is None and self.advection is not None
+        change = left if self.mixing is None else self.mixing.terms(left, 1)
         if self.advection is None:
             # This level is the one about which the pattern, once divided by the activity, has zero time mean.
-            pattern = left - (left * weights).sum(1, keepdim=True) / weights.sum(-3, keepdim=True)
+            pattern = change - (change * weights).sum(1, keepdim=True) / weights.sum(-3, keepdim=True)
         elif pattern is None:
-            pattern = self.advection.undo(left - left.mean(1, keepdim=True))
+            pattern = self.advection.undo(change - change.mean(1, keepdim=True))
         modes = self.residual_basis.T @ (pattern * weights) @ self.residual_basis / self.pixels**2
         residual = self.time_basis.T @ (modes / self.space_scale).flatten(2) / self.frames / self.time_scale[:, None]
         # A movie that was fitted under another flow holds much that this prior would never draw.
         residual = residual.clamp(-2, 2) if guessed else residual
-        level = (left - self.moved(self.pattern(residual))).mean(1)
+        level = left.mean(1, keepdim=True)
+        level = (level if self.mixing is None else self.mixing.terms(level, 0))[:, 0]
         still[:, 0] = self.still_basis.T @ level @ self.still_basis / self.pixels**2 / self.still_scale[0]
         return self.join(still, residual)
 
@@ -227,6 +234,7 @@ class FieldPrior:
             ),
         ]
         settings = {"rms": rms(self.space_scale, self.time_scale)}
+        parts += self.mixing.describe() if self.mixing else []
         return parts + [
             Part("sky", "residual", "a Gaussian field with learned spectra in space and time", settings)
         ] * (self.frames > 1)
@@ -299,3 +307,11 @@ class Estimate:
             time, _ = prior.time.learn(prior.time_frequencies, residual @ (1 / growth), residual_norm.sum(1))
             learned = replace(learned, space=space, time=time)
         return learned
+
+    def with_learned_mixing(self, recovered: Tensor) -> BandMixing | None:
+        """Empirical Bayes for the size of each term of the spectrum, as for the spectra."""
+        fitted, expected = (
+            np.array([part.square().sum((1, 2)).tolist() for part in self.prior.split(white)])
+            for white in (self.white, recovered)
+        )
+        return self.prior.mixing and self.prior.mixing.learned(fitted, expected)

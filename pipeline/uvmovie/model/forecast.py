@@ -9,7 +9,7 @@ from torch import Tensor
 
 from uvmovie.campaign.observation import Array, Labels
 from uvmovie.model.fields import FieldPrior
-from uvmovie.model.spectra import time_modes
+from uvmovie.model.power import time_modes
 
 # The still takes up whatever all frames share, so that level has this many times the pattern's variance.
 FREE_LEVEL = 1e4

@@ -59,12 +59,15 @@ def detection(image: Array, mesh: Mesh, beam_nodes: float, noise_jy: float) -> A
     return ratio**2 / (1 + ratio**2)
 
 
-def mean_around(image: Array, mesh: Mesh, beam_nodes: float, detected: Array | float = 1.0) -> Array:
+def mean_around(
+    image: Array, mesh: Mesh, beam_nodes: float, detected: Array | float = 1.0, coarseness: float = 1.0
+) -> Array:
     """High within about a beam of the detected light, and as sharp as `image` at its cores.
 
     Were the still to draw so sharp a peak, few data would not pay for it, and station gains would blunt it instead.
+    `coarseness` is this band's beam over the finest band's.
     """
-    cores = core_light(image, beam_nodes) * detected**CORE_SURETY
+    cores = core_light(image, beam_nodes * coarseness) * detected**CORE_SURETY
     rest = np.maximum(image - cores, image**2 / (image + 10 * cores + 1e-30))
     soft = gaussian_filter(rest, 0.15 * beam_nodes)
     # What is faint beside its neighbours is drawn fainter still, or sidelobes would become part of the prior.
@@ -73,6 +76,14 @@ def mean_around(image: Array, mesh: Mesh, beam_nodes: float, detected: Array | f
     body = _blurred(kept, mesh, 0.5 * beam_nodes * mesh.finest)
     body *= (rest * mesh.area).sum() / (body * mesh.area).sum()
     return _log_image(body + cores, mesh)
+
+
+def shared_light(images: Array, detected: Array, opaque: Array, mesh: Mesh) -> Array:
+    """The images (B, n, n) of several bands, made alike but for their flux wherever they are not `opaque` (n, n)."""
+    logs, everywhere = np.log(images + 1e-30), (detected.prod(0) * (1 - opaque) + 1e-9) * mesh.area
+    scales = np.log((images * everywhere).sum((1, 2), keepdims=True))
+    common = np.average(logs - scales, 0, detected + 1e-3)
+    return np.exp(opaque * logs + (1 - opaque) * (common + scales))
 
 
 def _blurred(image: Array, mesh: Mesh, sigma_pixels: float) -> Array:
