@@ -9,7 +9,7 @@ import pytest
 import uvmovie
 from campaigns import campaign, fitted, member, written
 from conftest import quick
-from uvmovie.presets import PRESETS
+from uvmovie.presets import EQUIVARIANT_STEPS, PRESETS
 from uvmovie.simulation.arrays import ARRAYS
 from uvmovie.simulation.observe import draw_sky, observe
 
@@ -32,10 +32,12 @@ def test_default_finds_a_moving_spot_through_gains_with_honest_errors(tmp_path, 
     assert calibrated.chisq(image, dtype="vis", ttype="direct") < 1.2
 
 
-def test_a_disk_grows_no_hole_and_quick_claims_no_errors(tmp_path):
+def test_a_disk_grows_no_hole_and_quick_claims_no_errors(tmp_path, monkeypatch):
+    # Small campaigns choose the DFT, so this fit is the one that goes through the NUFFT.
+    monkeypatch.setattr("uvops.fourier.choose_backend", lambda *_: "nufft")
     result = fitted(campaign(tmp_path / "data", "disk", 4, 0.1), tmp_path / "out")
     assert result.read("I")[:, 30:34, 30:34].mean() > 0.6 * result.read("I").mean(0).max()
-    assert result.ring is None and "I_std" not in result
+    assert result.ring is None and "I_std" not in result and result.provenance["fourier"] == "nufft"
 
 
 def test_outliers_cost_little(tmp_path):
@@ -54,7 +56,8 @@ def test_the_paper_preset_learns_from_the_data(small_campaign, tmp_path):
     assert np.corrcoef(state.fit.frames(0).ravel(), truth.ravel())[0, 1] > 0.9
 
 
-def test_equivariant_imaging_learns_from_a_campaign_and_refuses_unknown_gains(small_campaign, tmp_path):
+def test_equivariant_imaging_learns_from_a_campaign_and_refuses_unknown_gains(small_campaign, tmp_path, monkeypatch):
+    monkeypatch.setitem(EQUIVARIANT_STEPS, "quick", 160)
     quick(small_campaign, tmp_path, {"method": "Equivariant"})
     result = uvmovie.open(tmp_path)
     assert uvmovie.compare(small_campaign.parent, result)["correlation"] > 0.9
@@ -82,7 +85,6 @@ def test_m87_has_its_ring(shared, tmp_path):
     quick("m87-2017", tmp_path, data_dir=shared / "data")
     result = uvmovie.open(tmp_path)
     ring = result.ring
-    assert result.provenance["fourier"] == "nufft"
     assert ((ring["diameter"].value > 38) & (ring["diameter"].value < 44)).all()
     assert 130 < ring["angle"][0].value < ring["angle"][-1].value - 5 < 180
 

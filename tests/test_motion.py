@@ -64,7 +64,7 @@ def test_a_spot_that_stays_has_no_flow(tmp_path):
 
 
 def test_a_still_source_is_not_called_variable(tmp_path):
-    result = fitted(campaign(tmp_path / "data", "still", 3, 0.1), tmp_path / "out", "default")
+    result = fitted(campaign(tmp_path / "data", "still", 3, 0.1), tmp_path / "out", "default", image={"pixels": 32})
     frames = result.read("I")
     assert not result.checks["variability"]["variable"]
     assert np.linalg.norm(frames - frames.mean(0)) < 0.08 * np.linalg.norm(frames)
