@@ -1,4 +1,4 @@
-"""Knot speeds on simulated jets: python benchmarks/kinematics.py OUT [--preset quick] [--first 0] [--jets 10]
+"""Knot speeds on simulated jets: python benchmarks/kinematics.py OUT [--preset quick] [--gains 0] [--first 0] [--jets 10]
 
 Each jet has a flickering core, a steady cone that may be brighter at its limbs, a standing feature, and two to four
 knots of their own speeds and directions that swell and fade. The VLBA sees it on eight unevenly spaced dates.
@@ -79,6 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--preset", default="default")
+    parser.add_argument("--gains", type=float, default=0, help="the error of the amplitudes; phases are then random")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jets", type=int, default=10)
     args, speeds, invented = parser.parse_args(), [], 0
@@ -91,7 +92,7 @@ def main():
                 file["I"] = frames
             days = np.round(365.25 * years).tolist()
             data = uvmovie.simulate(
-                folder / "sky.h5", folder / "data", array="vlba", frames=days, gains=0.05, seed=seed
+                folder / "sky.h5", folder / "data", array="vlba", frames=days, gains=args.gains, seed=seed
             )
             uvmovie.run(data, folder / args.preset, preset=args.preset, quiet=True)
         rows, extra = score(uvmovie.open(folder / args.preset), knots)
