@@ -1,4 +1,4 @@
-"""Knot speeds on simulated jets: python benchmarks/kinematics.py OUT [--preset quick] [--gains 0] [--first 0] [--jets 10]
+"""Knot speeds on simulated jets: python benchmarks/kinematics.py OUT [--preset quick] [--gains 0.05] [--jets 10]
 
 Each jet has a flickering core, a steady cone that may be brighter at its limbs, a standing feature, and two to four
 knots of their own speeds and directions that swell and fade. The VLBA sees it on eight unevenly spaced dates.
