@@ -12,6 +12,7 @@ class Recipe:
     The fit's mesh has at most `oversampling` nodes in a beam, and about `nodes` on a side.
     Flows are sought on `flow_points` points, in
     `flow_iterations` steps, before each of the `flow_rounds`. The decoder takes `decoder_steps` in all.
+    A fit that fails begins again once if it has `restarts`.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Recipe:
     flow_iterations: int = 0
     decoder_steps: int = 0
     samples: int = 0
+    restarts: bool = True
 
 
 EQUIVARIANT_STEPS = {"quick": 600, "default": 4000, "paper": 4000}

@@ -15,7 +15,7 @@ from uvmovie.errors import InputError
 from uvmovie.units import SECONDS_PER_DAY, angle_unit, format_angle, format_baseline
 from uvops.grid import Grid
 
-FIELD_BEAMS = (6.0, 64.0)
+FIELD_BEAMS = (6.0, 16.0)
 PIXELS_PER_BEAM, FEWEST_PIXELS_PER_BEAM, FEWEST_PIXELS, MANY_PIXELS = 9.0, 3.5, 64, 512
 # Bands that were observed this close in time share a frame: in days, and as a share of the usual step in one band.
 SAME_FRAME_DAYS, SAME_FRAME_SHARE = 14.0, 0.25

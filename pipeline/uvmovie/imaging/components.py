@@ -16,7 +16,9 @@ from uvops.mesh import Mesh
 Complex = NDArray[np.complex128]
 # The sigmas of the components, in beams.
 SCALES = (0.0, 0.3, 0.7, 1.5, 3.0, 6.0)
-PIXELS_PER_FRINGE = 2.6
+PIXELS_PER_FRINGE, SLACK_PIXELS = 2.6, 0.3
+# How a map splits the light among components that lie this close says nothing of the sky.
+MERGED_BEAMS = 0.35
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,20 @@ class Components:
             exponent -= 2 * np.pi**2 * uv_spread @ [east**2, 2 * east * north, north**2]
         turns = torch.from_numpy(2 * np.pi * uv @ self.places_rad.T)
         return torch.polar(torch.from_numpy(exponent).exp(), turns).numpy()
+
+    def between_pixels(self, uv: Array, grid: Grid, least_jy: float) -> Complex:
+        """(M,): what bright points lose when each is shared among its four nearest pixels.
+
+        No positive image can make that up. A component that has a size of its own loses only what it is narrower by.
+        """
+        points = self[self.flux_jy > least_jy]
+        parts, steps = grid.index(points.places_rad) % 1, -2j * np.pi * uv[:, None] * grid.pixel_rad
+        kept = (1 - parts) * np.exp(-steps * parts) + parts * np.exp(steps * (1 - parts))
+        # A log image cannot fall to nothing from one pixel to the next, so it is allowed a little more width.
+        kept *= np.exp((steps * SLACK_PIXELS) ** 2 / 2)
+        variance = parts * (1 - parts) + SLACK_PIXELS**2
+        narrowness = (1 - (points.sizes_rad[:, None] / grid.pixel_rad) ** 2 / variance).clip(0)
+        return (points.shapes(uv) * (1 - (1 + narrowness * (kept - 1)).prod(2))) @ points.flux_jy
 
     def brightness(self, mesh: Mesh, least_sizes_rad: Array | float = 0.0) -> Array:
         """(n, n) on a mesh. What lies outside its grid is left out."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uvmovie.campaign.observation import Array, Observation
-from uvmovie.imaging.components import Components
+from uvmovie.imaging.components import MERGED_BEAMS, Components
 from uvmovie.imaging.hybrid import HybridMap, hybrid_map
 from uvmovie.model.gains import LEAST_ERROR, find_shift
 from uvmovie.model.interferometer import Interferometer
@@ -19,7 +19,7 @@ REACH_BEAMS, REACH_FRINGES = 150, 6
 MAPPED_EPOCHS, UNSEEN_MARGIN = 8, 1.02
 # Epochs that were not mapped may be this much brighter than any that was.
 UNMAPPED_ROOM = 3.0
-SHARP_ERROR = 0.02
+SHARP_ERROR, POINT_SIGMAS = 0.02, 100
 MARGIN_BEAMS, MARGIN_SHARE = 5.0, 0.2
 
 
@@ -118,9 +118,13 @@ def informed(model: Model, data: Observation, sighting: Sighting, centre_rad: Ar
     """The model with what the hybrid maps have shown of the gains, the smearing and the non-closing errors."""
     smearing = np.zeros(len(data), complex)
     for band, own in enumerate(sighting.components):
+        merged = own.merged(MERGED_BEAMS * data.band_beams_rad[band])
         for rows in np.array_split(np.flatnonzero(data.band == band), math.ceil(len(data) * len(own) / 2e6)):
             smeared, sharp = own.shapes(data.uv[rows], data.uv_spread[rows], -centre_rad), own.shapes(data.uv[rows])
             smearing[rows] = (smeared - sharp) @ own.flux_jy
+            smearing[rows] += merged.between_pixels(
+                data.uv[rows], model.sky.mesh.grid, POINT_SIGMAS * sighting.noise_jy
+            )
     model = model.with_instrument(smearing=smearing * model.instrument.blur)
     unseen = [
         own.flux_jy.sum() / np.sqrt(np.mean(np.abs(own.shapes(data.uv[rows]) @ own.flux_jy) ** 2))

@@ -29,6 +29,8 @@ from uvmovie.solvers.elbo import seeded
 from uvmovie.solvers.laplace import draw_sample
 
 TRAINING_STAGES = 20
+# Several bands are fitted apart and then together, which takes at least this much work in any preset.
+BAND_ROUNDS, BAND_EVALUATIONS = 7, 40
 # A fit that has a chi-squared above this, or needs this much non-closing error, is begun again from other starts.
 FAILED_CHI2, FAILED_NON_CLOSING = 1.6, 0.04
 
@@ -53,6 +55,9 @@ Step = Callable[[State, torch.Generator], None]
 
 class Member:
     def __init__(self, setup: Setup, array: Interferometer, recipe: Recipe, seed: int, index: int) -> None:
+        if array.observation.shape[0] > 1 and recipe.rounds:
+            rounds, evaluations = max(recipe.rounds, BAND_ROUNDS), max(recipe.evaluations, BAND_EVALUATIONS)
+            recipe = replace(recipe, rounds=rounds, evaluations=evaluations)
         self._setup, self.array, self.recipe, self._seed, self._index = setup, array, recipe, seed, index
         self._data, self._times = array.observation, array.observation.times
 
@@ -60,7 +65,7 @@ class Member:
         if network := {"paper": self._paper, "equivariant": self._equivariant}.get(self.recipe.name):
             return [partial(network, stage) for stage in range(1, TRAINING_STAGES + 1)]
         rounds, polarised = self.recipe.rounds, self._data.cross is not None
-        steps = [*self._first_steps(), self._restart]
+        steps = self._first_steps() + [self._restart] * self.recipe.restarts
         for index in range(rounds // 2 + 1, rounds):
             # Polarisation joins once the gains have settled, and then takes its leakage out of the total intensity.
             steps += [self._polarised_round] * polarised + self._steps_of_round(index)

@@ -48,10 +48,8 @@ def set_up(data: Visibilities, manifest: Manifest, origin: str, search: bool = T
         sighting = find_light(
             observation, _first_model(observation, manifest, choose_grid(data, manifest, origin, (single, ""))[0])
         )
-    planes = int(np.prod(observation.shape))
     if sighting is None:
-        grid, choices = choose_grid(data, manifest, origin, usual_field(data))
-        return data, Setup(_first_model(observation, manifest, grid), None, choices, planes)
+        return data, unmapped(observation, manifest, *choose_grid(data, manifest, origin, usual_field(data)))
     movable, centre_rad = manifest.calibration != "calibrated", np.zeros(2)
     fov_rad, middle = sighting.field(observation.beam_rad, movable)
     grid, choices = choose_grid(
@@ -60,7 +58,11 @@ def set_up(data: Visibilities, manifest: Manifest, origin: str, search: bool = T
     if movable:
         sighting, centre_rad = centred(sighting, middle, grid)
     model = informed(_first_model(observation, manifest, grid), observation, sighting, centre_rad)
-    return data, Setup(model, sighting, choices, planes)
+    return data, Setup(model, sighting, choices, int(np.prod(observation.shape)))
+
+
+def unmapped(data: Observation, manifest: Manifest, grid: Grid, choices: list[Choice]) -> Setup:
+    return Setup(_first_model(data, manifest, grid), None, choices, int(np.prod(data.shape)))
 
 
 def _first_model(data: Observation, manifest: Manifest, grid: Grid) -> Model:

@@ -8,6 +8,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 from uvmovie.campaign.observation import Array
+from uvmovie.imaging.components import MERGED_BEAMS
 from uvmovie.imaging.field import Sighting
 from uvmovie.imaging.picture import Picture, beams_across, mesh_for
 from uvmovie.model.fields import Estimate, FieldPrior
@@ -34,8 +35,6 @@ COARSE_OVERSAMPLING, COARSE_BEAMS, USUAL_NODES = 4, 4, 40
 BROADEST = 8
 # A mapped source can have a core far smaller than the beam, so in every preset its nodes are finest there.
 CORE_OVERSAMPLING = 12
-# How a map splits the light among components that lie this close says nothing of the sky.
-MERGED_BEAMS = 0.35
 ENOUGH_FOR_A_STILL = 3000
 
 

@@ -15,6 +15,7 @@ LOOSE, USUAL_ERROR, LEAST_ERROR, LEAST_PHASE_RAD = 0.5, 0.1, 0.01, 0.01
 # A picture takes up part of any gain error, so a width is this many times what is measured.
 MARGIN = 2.0
 # A station that is worse than usual errs one way, and for hours, so its many gains say far less than their number.
+# That way is nearly always a loss of signal. Gains far above 1 point at the picture, and get no such room.
 DISTRUST = 4.0
 # Stations with a partner on their site measure the total flux whatever the picture, and are calibrated on it.
 PAIRED_OFFSET = 0.035
@@ -70,20 +71,22 @@ class Gains:
     ) -> "Gains":
         """Empirical Bayes: solve the gains of the visibilities `sky` under loose priors, and measure them."""
         solver = self._loose(array, vis, sigma)
-        offset, scatter = _amplitude_errors(solver, sky)
+        offset, scatter, lossy = _amplitude_errors(solver, sky)
         typical = np.median(scatter)
         # An outer station's offset trades against the size of a core, so only a gross one is taken as its own.
         lasting = np.clip(max(typical / 2, np.median(offset)), self.least, self.most_offset) + (
             offset - GROSS_OFFSET
         ).clip(0, 0.1) * (self.least < USUAL_ERROR)
         passing = (MARGIN * np.maximum(scatter, typical)).clip(self.least, USUAL_ERROR)
-        new = self.with_widths(lasting, passing, (distrust * (scatter - USUAL_ERROR)).clip(0, 1))
+        new = self.with_widths(
+            lasting, passing, (np.minimum(distrust, 1 + DISTRUST * lossy) * (scatter - USUAL_ERROR)).clip(0, 1)
+        )
         return new._with_phases(array.observation, solver, vis, sky)
 
     def with_bad_stations(self, array: Interferometer, vis: Tensor, sigma: Tensor, sky: Tensor) -> "Gains":
         """From a rough picture, which shows only the stations that are far worse than the rest."""
-        scatter = _amplitude_errors(self._loose(array, vis, sigma), sky)[1]
-        excess = (DISTRUST * (scatter - USUAL_ERROR)).clip(0, 1) * (scatter > 1.5 * np.median(scatter))
+        _, scatter, lossy = _amplitude_errors(self._loose(array, vis, sigma), sky)
+        excess = (DISTRUST * (scatter - USUAL_ERROR)).clip(0, 1) * (scatter > 1.5 * np.median(scatter)) * lossy
         return self.with_widths(self.prior.offset, self.prior.scatter, excess)
 
     def _loose(self, array: Interferometer, vis: Tensor, sigma: Tensor) -> GainSolver:
@@ -124,8 +127,9 @@ class Gains:
         return [Part("instrument", "station gains", equation, settings)]
 
 
-def _amplitude_errors(solver: GainSolver, sky: Tensor) -> tuple[Array, Array]:
-    """(S,): the rms of each station's offsets and of its scatter about them, as far as the data measure these."""
+def _amplitude_errors(solver: GainSolver, sky: Tensor) -> tuple[Array, Array, np.ndarray]:
+    """(S,): the rms of each station's offsets and of its scatter about them, as far as the data measure these;
+    and whether it mostly loses signal."""
     solution, track = solver(sky), solver.network.track
     unknown = solver.scatter_covariance.diagonal(0, 1, 2).numpy(force=True)
     known = (1 - unknown / LOOSE**2).clip(0)
@@ -138,7 +142,7 @@ def _amplitude_errors(solver: GainSolver, sky: Tensor) -> tuple[Array, Array]:
     offsets = means.numpy(force=True) - (means.numpy(force=True) * seen).sum(1, keepdims=True) / seen.sum(
         1, keepdims=True
     ).clip(1)
-    return np.sqrt((offsets**2 * seen).sum(0) / seen.sum(0).clip(1)), scatter
+    return np.sqrt((offsets**2 * seen).sum(0) / seen.sum(0).clip(1)), scatter, (offsets * seen).sum(0) < 0
 
 
 def find_shift(uv: Array, turns: np.ndarray, weights: Array, near_rad: Array, search: bool) -> Array:

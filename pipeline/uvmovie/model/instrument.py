@@ -18,7 +18,8 @@ class Instrument:
     """V = gains (blur sky + smearing) + leaked, with `refractive_jy` of noise from the scattering screen.
 
     Each array is (M,). `smearing` is what averaging in time and frequency has done to emission far from the
-    phase centre, and `leaked` is what imperfect feeds have added. Calibrated data have no `gains`.
+    phase centre, and what pixels cannot draw of a point between them. `leaked` is what imperfect feeds have added.
+    Calibrated data have no `gains`.
     """
 
     gains: Gains | None
@@ -39,6 +40,11 @@ class Instrument:
         if np.any(self.smearing):
             size = {"size": f"up to {1e3 * np.abs(self.smearing).max():.2g} mJy"}
             parts.append(
-                Part("instrument", "time and bandwidth smearing", "sky -> its mean over each row's u, v", size)
+                Part(
+                    "instrument",
+                    "smearing, and points between pixels",
+                    "sky -> sky + what pixels miss of the first map",
+                    size,
+                )
             )
         return parts

@@ -8,9 +8,10 @@ from uvmovie.campaign import visibilities
 from uvmovie.campaign.observation import observation_of
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.imaging.continuation import ContinuedMember, Saved
+from uvmovie.imaging.cures import cured_setup
 from uvmovie.imaging.extension import CannotContinueError, ContinuedSetup, continued_setup
 from uvmovie.imaging.member import Member
-from uvmovie.imaging.setup import Setup, set_up
+from uvmovie.imaging.setup import Setup
 from uvmovie.model.interferometer import Interferometer
 from uvmovie.workflow.earlier import refuse
 from uvmovie.workflow.plan import Plan
@@ -32,7 +33,7 @@ def settle(plan: Plan, data: Visibilities) -> tuple[Visibilities, Setup]:
             if plan.earlier["frozen"]:
                 refuse(plan, str(why))
             cures = [f"The saved fit was not continued, because {why}. Every frame was fitted anew."]
-    data, setup = set_up(data, plan.manifest, plan.request.origin, search=plan.manifest.method != "equivariant")
+    data, setup = cured_setup(data, plan.manifest, plan.request.origin)
     return data, replace(setup, cures=cures + setup.cures)
 
 
