@@ -183,3 +183,35 @@ def test_an_epoch_that_does_not_belong_gets_a_fresh_fit_or_a_refusal(campaign, o
     if spoil is far_light:
         result = combined(campaign.plan([*campaign.files[:OLD], path], out))
         assert result.provenance["continued"] is None and "not continued" in result.checks["cures"][0]
+
+
+def test_an_earlier_epoch_with_another_station_joins_a_self_calibrated_fit(tmp_path):
+    random, coverage = np.random.default_rng(1), ARRAYS["vlba"].coverage(30.0 * np.arange(4), 0.05)
+    coverage = coverage.select((coverage.frame == 0) | (coverage.pairs != 1).all(1))
+    grid, truth = draw_sky("jet", coverage.uv_distance.max(), np.linspace(0, 0.2, 4), 0.3, random)
+    manifest = write_campaign(tmp_path / "data", observe(coverage, grid, truth, 0.05, random), grid, truth, True)
+    first = manifest.with_name("epoch0000.uvfits").rename(tmp_path / "epoch0000.uvfits")
+    quick(manifest, tmp_path / "out")
+    before = uvmovie.open(tmp_path / "out")
+    frames, score = before.read("I"), uvmovie.compare(manifest.parent, before)["psnr"]
+    assert "FD" not in before.checks["gains"]
+    first.rename(manifest.with_name(first.name))
+    result = combined(prepare(manifest, tmp_path / "out", preset="quick", freeze=True))
+    np.testing.assert_array_equal(result.read("I")[1:], frames)
+    assert "FD" in result.checks["gains"] and uvmovie.compare(manifest.parent, result)["psnr"] > score - 1
+
+
+def test_a_date_in_three_bands_joins_each_of_their_movies(tmp_path, monkeypatch):
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], samples=0, evaluations=25))
+    manifest = uvmovie.simulate("jet-bands", tmp_path / "data", frames=3, gains=0.03)
+    last = [path.rename(tmp_path / path.name) for path in sorted(manifest.parent.glob("*.uvfits"))[-3:]]
+    out = quick(manifest, tmp_path / "out").out
+    for path in last:
+        path.rename(manifest.with_name(path.name))
+    plan = prepare(manifest, out, preset="quick", freeze=True)
+    combined(plan)
+    for name in ("8.4GHz.h5", "15.4GHz.h5", "23.8GHz.h5"):
+        old, new = (uvmovie.open(folder / "bands" / name) for folder in (out, plan.staged("combine")))
+        np.testing.assert_array_equal(new.read("I")[:2], old.read("I"))
+        truth = manifest.with_name(f"truth-{name}")
+        assert uvmovie.compare(truth, new)["psnr"] > uvmovie.compare(truth, old)["psnr"] - 1

@@ -28,11 +28,12 @@ from uvmovie.model.noise import OUTLIER_SIGMAS
 from uvmovie.model.pattern import DecodedPattern
 from uvmovie.model.posterior import Model, Posterior
 from uvmovie.presets import Recipe
+from uvmovie.solvers.elbo import seeded
 from uvmovie.solvers.laplace import Laplace, draw_sample
 
 # Noise that is added in each pass over the new frames, as a share of the flux.
 FLOORS = (0.03, 0.005, 0.0, 0.0)
-SKETCHES, POLARISED_ROUNDS = 96, 3
+SKETCHES, POLARISED_ROUNDS = 96, 2
 # New frames fit badly if their chi-squared or their residual peak is this many times that of the old ones beside them.
 WORSE = 1.4
 # A residual peak is light if it has this many sigmas and this share of the flux.
@@ -68,26 +69,35 @@ class ContinuedMember(Member):
         self._joined, self._saved, self._old = setup, saved, setup.old_frames
         self._new = np.setdiff1d(np.arange(len(self._times)), self._old)
         self._prior = with_times(saved.state.picture.estimate.prior, saved.times, self._times)
-        # The old frames beside the new ones are their reference, for the core's place and for a good fit.
-        self._window: Labels = np.union1d(self._new, self._old[nearest(self._times[self._new], saved.times)])
+        # The old frames beside the new ones are their reference, in each band, for their place and for a good fit.
+        self._window: Labels = self._new
+        for band in range(self._data.shape[0]):
+            own = np.intersect1d(self._old, self._data.frame[self._data.band == band])
+            self._window = np.union1d(self._window, own[nearest(self._times[self._new], self._times[own])])
         self._rows = np.isin(self._data.frame, self._window)
         self._near = Interferometer(self._data.select(self._rows), array.device)
 
     def steps(self) -> list[Step]:
         polarised, free, rounds = self._data.cross is not None, not self._joined.frozen, self.recipe.rounds
-        steps: list[Step] = [self._join, *[self._polarised_round] * (POLARISED_ROUNDS * polarised)]
+        steps: list[Step] = [*self._joining(), *[self._polarised_round] * (POLARISED_ROUNDS * polarised)]
         steps += [partial(self._round, rounds - 2)] * free
         steps += [partial(self._decoder, rounds - 1)] * (self.recipe.decoder_steps > 0)
         steps += [self._finish, *[self._polarised_finish] * polarised]
         unsure = self._saved.fit.facts.get("variability_sigma", 0) < motion.MOST_SIGMAS
         return steps + [self._test_change] * (self.recipe.samples > 0 and unsure) + [self._sample] * self.recipe.samples
 
+    def _joining(self) -> list[Step]:
+        """Once their leakage is known, the new frames are fitted again without it."""
+        return [self._join, *[self._polarised_round, self._join] * (self._data.cross is not None)]
+
     def check(self) -> None:
         """Fit the new frames alone, and raise unless they fit as the old ones do."""
         if self._saved.fit.facts["chi2"] > FAILED_CHI2 and not self._joined.frozen:
             raise CannotContinueError("the saved fit was a poor one")
         state = State()
-        self._join(state, torch.Generator().manual_seed(self._seed))
+        with seeded(self._seed % 2**32):
+            for step in self._joining():
+                step(state, torch.Generator().manual_seed(self._seed))
         model = state.picture.model.with_noise(inflation=self._joined.model.noise.inflation)
         posterior, data = self._posterior(model), self._near.observation
         images, frames = state.picture.images[:, self._window], self._window[data.frame]
@@ -120,7 +130,12 @@ class ContinuedMember(Member):
     def _join(self, state: State, generator: torch.Generator) -> None:
         before, forecast = self._saved.state.picture.estimate, Forecast(self._prior, self._old, self._new)
         expected, pattern = forecast.expected(self._old_fields, before.pattern)
-        surprise, model = forecast.surprise(expected, self._window), self._joined.extended(self._saved.fit.model)
+        surprise, model = (
+            forecast.surprise(expected, self._window),
+            self._joined.extended(self._saved.fit.model, self._data),
+        )
+        if state.polarisation:
+            model = model.with_instrument(leaked=state.picture.model.instrument.leaked)
         white, known = surprise.blank(), model.instrument.gains
         if known is not None:
             model = model.with_instrument(gains=_widened(known, known, USUAL_ERROR))

@@ -8,10 +8,10 @@ import numpy as np
 from uvmovie.campaign.manifest import Manifest
 from uvmovie.campaign.observation import Array, Labels, Mask, Observation, observation_of
 from uvmovie.campaign.visibilities import Visibilities
-from uvmovie.imaging.field import informed
+from uvmovie.imaging.field import Sighting, informed
 from uvmovie.imaging.setup import Setup
 from uvmovie.model.choose import choose_model
-from uvmovie.model.gains import Gains
+from uvmovie.model.gains import USUAL_ERROR, Gains
 from uvmovie.model.posterior import Model
 
 # The mesh and the spectra were made for the earlier beam, and a band's image for its frequency.
@@ -39,9 +39,9 @@ class ContinuedSetup(Setup):
     fresh_beam_rad: float
     frozen: bool
 
-    def extended(self, fitted: Model) -> Model:
+    def extended(self, fitted: Model, data: Observation) -> Model:
         """The model of an earlier member. New rows, tracks and stations have what is believed before any fit."""
-        first = self.model
+        first = self._aligned(fitted, data)
 
         def by_row(new: Any, old: Any) -> Any:
             if not np.ndim(new) and not np.ndim(old):
@@ -60,6 +60,17 @@ class ContinuedSetup(Setup):
             replace(first.instrument, gains=gains, **rows),
             replace(fitted.noise, inflation=by_row(first.noise.inflation, fitted.noise.inflation)),
         )
+
+    def _aligned(self, fitted: Model, data: Observation) -> Model:
+        """The first model, with each band moved as the earlier fit moved it to lay it on the highest."""
+        instrument, old = self.model.instrument, fitted.instrument.gains
+        if instrument.gains is None or old is None or data.shape[0] == 1:
+            return self.model
+        band = _renumbered(data.track, data.band, data.track.max() + 1)
+        usual = np.array([np.median(old.prior.shift_rad[band[self.old_tracks] == k], 0) for k in range(data.shape[0])])
+        shifts = (usual - usual[-1])[band]
+        turns = np.exp(-2j * np.pi * (data.uv * shifts[data.track]).sum(1))
+        return self.model.with_instrument(gains=instrument.gains.shifted(shifts), smearing=instrument.smearing * turns)
 
     def _gains(self, first: Gains, fitted: Gains) -> Gains:
         new, old, stations = first.prior, fitted.prior, self.old_stations
@@ -102,12 +113,13 @@ def continued_setup(
     if not frozen and history["fresh_frames"] < LEAST_FRESH_SHARE * len(new.times):
         raise CannotContinueError("the movie has grown by more than half since its last fresh fit")
     model = choose_model(new, manifest, setup.grid)
-    if setup.sighting is not None:
-        model = informed(model, new, setup.sighting, history["centre_rad"])
+    sighting = setup.sighting and _with_stations(setup.sighting, stations, len(new.stations))
+    if sighting is not None:
+        model = informed(model, new, sighting, history["centre_rad"])
     cure = f"The fit was continued from a saved one of {len(frames)} frames, and {len(added)} more joined it."
     return ContinuedSetup(
         model,
-        setup.sighting,
+        sighting,
         setup.choices,
         int(np.prod(new.shape)),
         [cure + " The earlier frames are frozen." * frozen],
@@ -122,6 +134,16 @@ def continued_setup(
 
 def _renumbered(old: Labels, new: Labels, count: int) -> Labels:
     return _merged(np.zeros(count, np.int64), old, new)
+
+
+def _with_stations(sighting: Sighting, stations: Labels, count: int) -> Sighting:
+    """With its gains' widths under the new numbers of their `stations`. A new station has the usual width."""
+
+    def renumbered(gains: Gains) -> Gains:
+        offset, scatter = (_merged(np.full(count, USUAL_ERROR), stations, widths) for widths in gains.prior[:2])
+        return replace(gains, prior=gains.prior._replace(offset=offset, scatter=scatter))
+
+    return replace(sighting, maps=[replace(one, gains=one.gains and renumbered(one.gains)) for one in sighting.maps])
 
 
 def _centre_rad(setup: Setup) -> Array:

@@ -43,6 +43,14 @@ def with_times(prior: FieldPrior, old: Array, times: Array) -> FieldPrior:
     )
 
 
+def _mixed(prior: FieldPrior, pattern: Tensor) -> Tensor:
+    return pattern if prior.mixing is None else prior.mixing.mixed(pattern, 1)
+
+
+def _terms(prior: FieldPrior, change: Tensor) -> Tensor:
+    return change if prior.mixing is None else prior.mixing.terms(change, 1)
+
+
 @dataclass(frozen=True)
 class Surprise:
     """fields = expected + activity * a field with the pattern's spectrum in space and `time_basis` (T, modes) in time.
@@ -75,16 +83,20 @@ class Surprise:
     def __call__(self, white: Tensor) -> Tensor:
         basis, scale = self.pattern_prior.residual_basis, self.pattern_prior.space_scale
         modes = ((self.time_basis * self.time_scale) @ self.split(white)[0]).unflatten(-1, scale.shape) * scale
-        return self.expected + self.activity * (basis @ modes @ basis.T)
+        return self.expected + _mixed(self.pattern_prior, self.activity * (basis @ modes @ basis.T))
 
     def encode(self, change: Tensor) -> Tensor:
         """The white numbers that draw this change of the fields, as nearly as the modes allow."""
         basis, scale = self.pattern_prior.residual_basis, self.pattern_prior.space_scale
-        modes = (basis.T @ (change / self.activity) @ basis / len(basis) ** 2 / scale).flatten(2)
+        modes = (
+            basis.T @ (_terms(self.pattern_prior, change) / self.activity) @ basis / len(basis) ** 2 / scale
+        ).flatten(2)
         return (self.time_basis.T @ modes / len(self.time_scale) / self.time_scale[:, None]).reshape(-1)
 
     def pull_back(self, gradients: Tensor) -> tuple[Tensor]:
         basis, scale = self.pattern_prior.residual_basis, self.pattern_prior.space_scale
+        if (mixing := self.pattern_prior.mixing) is not None:
+            gradients = mixing.adjoint(gradients, 1)
         return ((basis.T @ (gradients * self.activity) @ basis * scale).flatten(2),)
 
 
@@ -107,7 +119,8 @@ class Forecast:
         return pattern if self._prior.advection is None else self._prior.advection.map.forward(pattern)
 
     def pattern_of(self, change: Tensor) -> Tensor:
-        return change if self._prior.advection is None else self._prior.advection.undo(change)
+        terms = _terms(self._prior, change)
+        return terms if self._prior.advection is None else self._prior.advection.undo(terms)
 
     def placed(self, old_values: Tensor) -> Tensor:
         """With zeros in the new frames."""
@@ -119,7 +132,7 @@ class Forecast:
         """The fields and their pattern, if the new frames bring no surprise."""
         pattern = self.placed(old_pattern)
         pattern[:, self._new] = torch.einsum("no,coyx->cnyx", self._weights, old_pattern)
-        moved = self._carried(pattern)
+        moved = _mixed(self._prior, self._carried(pattern))
         fields = (old_fields - moved[:, self._old]).mean(1, keepdim=True) + moved
         fields[:, self._old] = old_fields
         return fields, pattern
