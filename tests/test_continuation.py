@@ -21,6 +21,7 @@ from uvmovie.simulation.observe import draw_sky, observe, write_campaign
 from uvmovie.workflow import fitting
 from uvmovie.workflow.folder import Folder
 from uvmovie.workflow.stages import run_stage
+from uvops.shifts import best_shift, shifted
 
 OLD = 5
 
@@ -189,16 +190,22 @@ def test_an_earlier_epoch_with_another_station_joins_a_self_calibrated_fit(tmp_p
     random, coverage = np.random.default_rng(1), ARRAYS["vlba"].coverage(30.0 * np.arange(4), 0.05)
     coverage = coverage.select((coverage.frame == 0) | (coverage.pairs != 1).all(1))
     grid, truth = draw_sky("jet", coverage.uv_distance.max(), np.linspace(0, 0.2, 4), 0.3, random)
+    truth[0] *= 1.5
     manifest = write_campaign(tmp_path / "data", observe(coverage, grid, truth, 0.05, random), grid, truth, True)
     first = manifest.with_name("epoch0000.uvfits").rename(tmp_path / "epoch0000.uvfits")
     quick(manifest, tmp_path / "out")
     before = uvmovie.open(tmp_path / "out")
-    frames, score = before.read("I"), uvmovie.compare(manifest.parent, before)["psnr"]
+    frames = before.read("I")
     assert "FD" not in before.checks["gains"]
     first.rename(manifest.with_name(first.name))
     result = combined(prepare(manifest, tmp_path / "out", preset="quick", freeze=True))
     np.testing.assert_array_equal(result.read("I")[1:], frames)
-    assert "FD" in result.checks["gains"] and uvmovie.compare(manifest.parent, result)["psnr"] > score - 1
+    new = result.read("I")[0].astype(float)
+    shift, beam_pixels = best_shift(truth[0], new), 1 / coverage.uv_distance.max() / grid.pixel_rad
+    assert "FD" in result.checks["gains"] and np.hypot(*shift - best_shift(truth[1:], frames)) < 0.1 * beam_pixels
+    # The new frame is 1.5 times as bright as the rest, which its gains must not take up.
+    assert new.sum() == pytest.approx(truth[0].sum(), rel=0.05)
+    assert psnr(truth[:1], shifted(new, shift)[None]) > 43
 
 
 def test_a_date_in_three_bands_joins_each_of_their_movies(tmp_path, monkeypatch):

@@ -52,7 +52,7 @@ class Saved:
 
 
 class _Unheld(Posterior):
-    """For a few frames. The holds on the whole movie's centroid and flux scale are left to the frames that stay."""
+    """For a few frames. The holds on the whole movie's centroid and flux are left to the frames that stay."""
 
     def blocks(self, images: Tensor) -> dict[str, Tensor]:
         return {
@@ -118,6 +118,7 @@ class ContinuedMember(Member):
             raise CannotContinueError(f"the new data fit badly, with a reduced chi-squared of {worst:.2g}")
 
     def _posterior(self, model: Model, floor: float = 0.0) -> Posterior:
+        model = model.with_sky(flux=replace(model.sky.flux, most_jy=np.full(self._data.shape[0], 1e30)))
         return _Unheld(model.select(self._data, self._rows), self._near, floor)
 
     def _log(self, frames: Frames) -> Tensor:
@@ -146,6 +147,10 @@ class ContinuedMember(Member):
         fields = expected.clone()
         fields[:, self._window] = surprise(white)
         pattern += forecast.pattern_of(fields - expected)
+        # The bound on the movie's mean flux follows what the new frames have added to it.
+        fluxes = (fields.exp().numpy(force=True) * model.sky.mesh.area).sum((2, 3))
+        growth = fluxes.mean(1) / fluxes[:, self._old].mean(1)
+        model = model.with_sky(flux=replace(model.sky.flux, most_jy=model.sky.flux.most_jy * growth))
         state.picture = Picture(model, _encoded(before, self._prior, fields, pattern))
         state.flows, state.floor_jy = self._saved.state.flows, self._saved.state.floor_jy
         state.decoded = self._extended_decoder()

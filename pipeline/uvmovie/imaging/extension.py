@@ -82,7 +82,7 @@ class ContinuedSetup(Setup):
             phase=phase,
             shift_rad=_merged(first.prior.shift_rad, self.old_tracks, old.shift_rad),
         )
-        return replace(first, prior=prior, least=fitted.least)
+        return replace(first, prior=prior, least=fitted.least, most_offset=fitted.most_offset)
 
 
 def _merged(new: Any, places: Labels | Mask, old: Any) -> Any:
