@@ -169,7 +169,7 @@ def write_jet(
     out: Path, data: Visibilities, jet: SpectralSky, gains: float, random: np.random.Generator, frames: str = "epoch"
 ) -> Path:
     """Observe a jet in several bands. Unless the data are calibrated, each band has its own centre and leakages."""
-    feeds, truths = None, jet.maps
+    feeds, truths = None, dict[str, NDArray[Any]](jet.maps)
     if gains and len(jet.stokes) > 1:
         parts = random.normal(0, LEAKAGE, (len(jet.cores_rad), len(data.stations), 6))
         feeds = parts.view(np.complex128) * [1, 1, 0]
