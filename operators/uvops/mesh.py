@@ -93,7 +93,8 @@ def _march(spacing: Array, start: int) -> Array:
     for sign in (-1, 1):
         place = float(start)
         while 0 <= place + sign * 1.5 * (step := spacing[round(place)]) <= last:
-            place += sign * step
+            # Where nodes are as close as the pixels they lie on them, since a node between two would blur both.
+            place = float(round(place + sign * step)) if step < 1.05 else place + sign * step
             nodes.add(place)
     return np.array(sorted(nodes))
 

@@ -45,6 +45,7 @@ class Observation:
     """
 
     stations: list[str]
+    sites: Labels
     times: Array
     bands_hz: Array
     uv: Array
@@ -80,11 +81,8 @@ class Observation:
 
     @cached_property
     def site_baselines(self) -> Labels:
-        """Each row's pair of sites, numbered from 0. Telescopes that an intra-site baseline joins are one site."""
-        site = np.arange(len(self.stations))
-        for first, second in np.unique(self.pairs[self.intra_site], axis=0):
-            site[site == site[second]] = site[first]
-        return labels(*np.sort(site[self.pairs], 1).T)
+        """Each row's pair of sites, numbered from 0."""
+        return labels(*np.sort(self.sites[self.pairs], 1).T)
 
     @cached_property
     def beam_rad(self) -> float:
@@ -139,6 +137,7 @@ def observation_of(data: Visibilities, manifest: Manifest) -> Observation:
     columns: dict[str, Any] = {name: getattr(data, name) for name in _COLUMNS} | {"band": band}
     return Observation(
         stations=data.names,
+        sites=data.sites,
         times=data.frame_mjd,
         bands_hz=np.bincount(band, data.frequency_hz) / np.bincount(band),
         zero_spacing=zero_spacing(data),

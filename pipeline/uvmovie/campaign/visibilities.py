@@ -87,6 +87,13 @@ class Visibilities:
         return np.maximum(length_m, projected_m) < INTRA_SITE * max(apart.max(), projected_m.max())
 
     @property
+    def sites(self) -> NDArray[np.int64]:
+        """Each station's site, as the number of the first station there."""
+        places = np.array([station.position_m for station in self.stations], float)
+        apart = np.linalg.norm(places[:, None] - places, axis=2)
+        return ((apart < INTRA_SITE * apart.max()) | np.eye(len(apart), dtype=bool)).argmax(1)
+
+    @property
     def observing_band(self) -> NDArray[np.int64]:
         """Each row's observing band, numbered from the lowest frequency. All rows of a track are in one."""
         track = self.track

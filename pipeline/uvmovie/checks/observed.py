@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from uvmovie.analysis.beam import fitted_beam
 from uvmovie.campaign.observation import Array, Observation
-from uvmovie.campaign.visibilities import Visibilities
+from uvmovie.campaign.visibilities import Visibilities, labels
 from uvmovie.checks.statistics import Comparison
 from uvmovie.imaging.components import Search
 from uvmovie.imaging.field import search_reach_rad
@@ -20,7 +20,7 @@ from uvmovie.model.posterior import Model, Posterior
 from uvops.mesh import Mesh
 
 Frames = NDArray[np.float32]
-SEARCHED_EPOCHS, FLUX_SCALE_ERROR = 3, 0.05
+SEARCHED_EPOCHS, FLUX_SCALE_ERROR, BEAT_BEAMS = 3, 0.05, 400
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Peak:
     sigma: float
     flux_jy: float
     place_rad: Array
+
+
+NO_PEAK = Peak(0.0, 0.0, np.zeros(2))
 
 
 class Observed:
@@ -83,7 +86,20 @@ class Observed:
                 if len(found):
                     best = heights.argmax()
                     peaks.append(Peak(float(heights[best]), float(found.flux_jy[best]), found.places_rad[best]))
-        return max(peaks, key=lambda peak: peak.sigma, default=Peak(0.0, 0.0, np.zeros(2)))
+        return max(peaks, key=lambda peak: peak.sigma, default=NO_PEAK)
+
+    def beat(self) -> Peak:
+        """The strongest ripple in the squared amplitudes along each baseline's track. Light far from the rest makes
+        one whatever the gains' phases, and its place is their separation, up to a sign."""
+        data = self._array.observation
+        rows = np.flatnonzero((data.epoch == np.bincount(data.epoch).argmax()) & ~data.intra_site)
+        powers, baseline = np.abs(data.vis[rows]) ** 2, labels(data.band[rows], *data.pairs[rows].T)
+        ripples = powers / (np.bincount(baseline, powers) / np.bincount(baseline))[baseline] - 1
+        found, heights = Search(data.uv[rows], BEAT_BEAMS * data.beam_rad).peaks(
+            ripples + 0j, np.full(len(rows), 1e6), 2.0
+        )
+        # A real quantity has a symmetric image, whose noise is larger by the square root of 2.
+        return Peak(heights.max() / 2**0.5, 0.0, found.places_rad[heights.argmax()]) if len(found) else NO_PEAK
 
     def detection_sigma(self) -> float:
         """How surely the data hold anything but noise, by tests in which no gain and no picture has a say.

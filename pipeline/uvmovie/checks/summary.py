@@ -8,7 +8,7 @@ import numpy as np
 from uvmovie.campaign.assemble import Choice
 from uvmovie.campaign.manifest import Manifest
 from uvmovie.checks.observed import Frames, Observed
-from uvmovie.checks.verdict import VARIABLE_SIGMA, Evidence, judge
+from uvmovie.checks.verdict import POOR_CHI2, VARIABLE_SIGMA, Evidence, judge
 from uvmovie.imaging.ensemble import Ensemble
 from uvmovie.imaging.setup import Setup
 from uvmovie.imaging.velocities import flow_summary
@@ -34,6 +34,7 @@ def summarise(
         field_given=manifest.image.fov is not None,
         movie=movie,
         peak=observed.peak,
+        beat=observed.beat() if observed.comparison.chi2(capped=True) > POOR_CHI2 else None,
         detection_sigma=observed.detection_sigma(),
         held_out_chi2=held_out,
         chi2_with_gains=observed.chi2_with_gains() if model.instrument.gains is None else None,

@@ -17,7 +17,7 @@ LARGE_NON_CLOSING = 0.045
 # The residual image's peak, in sigmas and as a share of the flux, that earns a caution and that condemns a movie.
 NOTABLE_PEAK, GRAVE_PEAK = (7.0, 0.002), (10.0, 0.01)
 POOR_PREDICTION, NO_PREDICTION = 4.0, 10.0
-DETECTED_SIGMA, FLUX_JUMP = 4.0, 0.25
+DETECTED_SIGMA, BEAT_SIGMA, FLUX_JUMP = 4.0, 5.5, 0.25
 # Miscalibration mostly loses signal, so a gain far above 1 points at the picture.
 LARGE_GAIN, ABSURD_GAIN = 1.5, 2.0
 VARIABLE_SIGMA = 3.0
@@ -45,6 +45,7 @@ class Evidence:
     field_given: bool
     movie: NDArray[np.float32]
     peak: Peak
+    beat: Peak | None
     detection_sigma: float
     held_out_chi2: float | None
     chi2_with_gains: float | None
@@ -92,6 +93,13 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
     ):
         text = "The data were given as calibrated, but station gains are still in them. Set calibration: uncalibrated."
         yield Finding("uncalibrated", "bad", text)
+    elif (beat := evidence.beat) and beat.sigma > BEAT_SIGMA and np.abs(beat.place_rad).max() > grid.fov_rad:
+        yield Finding(
+            "field",
+            "bad",
+            f"The amplitudes beat as if the source had two parts {format_angle(float(np.hypot(*beat.place_rad)))} apart, "
+            f"and the field is {format_angle(grid.fov_rad)} wide. No map of so wide a field could be made from these data.",
+        )
     elif crowded or (notable and reach > grid.fov_rad):
         factor = max(2, int(np.ceil(1.3 * reach / grid.fov_rad)) if notable and not crowded else 2)
         cure = f"Set image.fov to {format_angle(factor * grid.fov_rad)} and image.pixels to {factor * grid.pixels}."

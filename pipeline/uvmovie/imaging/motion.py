@@ -52,25 +52,32 @@ def choose_flows(
     ample = AMPLE_EVIDENCE * len(times)
     weak = flows[0].log_evidence - rest.log_evidence < ample < turning.log_evidence and len(times) >= FEWEST_TO_REFIT
     if weak and picture.estimate.prior.advection is None and flows[0].log_evidence - turning.log_evidence < 5 * TIE:
-        picture, rate = _refit_under_turning(picture, array, flows, floor, generator)
+        picture, rate, lead = _refit_under_turning(picture, array, flows, floor, generator)
         flows = search()
         alike = [flow for flow in flows if flow.name == "turning" and flow.rotation_deg_per_day * rate > 0]
-        if alike and alike[0].log_evidence > flows[0].log_evidence - 2 * TIE:
+        if alike and alike[0].log_evidence + lead > flows[0].log_evidence - TIE:
+            rival = max(flow.log_evidence for flow in flows if "turning" not in flow.name)
+            evidence = max(alike[0].log_evidence, rival + lead)
             # The refits give the rate, and the search gives the centre. Their difference counts as an error.
             matrix = alike[0].matrix * (rate / alike[0].rotation_deg_per_day)
             errors = np.r_[alike[0].errors, [(matrix - alike[0].matrix) / 2]]
-            flows = [replace(alike[0], matrix=matrix, errors=errors), *(flow for flow in flows if flow is not alike[0])]
+            flows = [
+                replace(alike[0], matrix=matrix, errors=errors, log_evidence=evidence),
+                *(flow for flow in flows if flow is not alike[0]),
+            ]
     return under_flow(picture, flows[0], times), flows, not weak
 
 
 def _refit_under_turning(
     picture: Picture, array: Interferometer, flows: list[Flow], floor: float, generator: torch.Generator
-) -> tuple[Picture, float]:
-    """The best of these fits, and its rate in degrees a day, refined by a parabola; 0 if rest is best."""
+) -> tuple[Picture, float, float]:
+    """The best of these fits; its rate in degrees a day, refined by a parabola; and its lead in log probability over
+    rest and over the best flow that does not turn. The rate is 0 if one of those two is best."""
     times, rest = array.observation.times, next(flow for flow in flows if flow.name == "none")
     turning = [flow for flow in flows if flow.name == "turning"]
     rivals = [flow for flow in turning if flow is turning[0] or turning[0].log_evidence - flow.log_evidence < 3 * TIE]
-    trials = [rest] + [replace(flow, matrix=factor * flow.matrix) for flow in rivals for factor in RATE_FACTORS]
+    trials = [rest, next(flow for flow in flows if flow.name in ("outflow", "expansion"))]
+    trials += [replace(flow, matrix=factor * flow.matrix) for flow in rivals for factor in RATE_FACTORS]
     prior, results = picture.estimate.prior, []
     still = prior.tensor(np.log(gaussian_filter(picture.stills, 0.2 * picture.beam_nodes, axes=(1, 2)) + 1e-30))[
         :, None
@@ -86,10 +93,10 @@ def _refit_under_turning(
     energies = np.array([energy for energy, _ in results])
     best = int(energies.argmin())
     rate = trials[best].rotation_deg_per_day
-    if best and 0 < (best - 1) % len(RATE_FACTORS) < len(RATE_FACTORS) - 1:
+    if best > 1 and 0 < (best - 2) % len(RATE_FACTORS) < len(RATE_FACTORS) - 1:
         slower, middle, faster = energies[best - 1 : best + 2]
         rate *= (RATE_FACTORS[1] / RATE_FACTORS[0]) ** ((slower - faster) / (2 * (slower + faster - 2 * middle)))
-    return results[best][1], rate
+    return results[best][1], rate, float(energies[:2].min() - energies[best])
 
 
 def under_flow(picture: Picture, flow: Flow, times: Array) -> Picture:

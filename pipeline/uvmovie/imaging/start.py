@@ -28,6 +28,8 @@ START_RMS = 1.0
 BLOBS = ((1.75, 3), (1.45, 3), (2.1, 3), (1.1, 1), (1.9, 3), (1.2, 3), (1.6, 3), (2.4, 3), (1.5, 1), (0.9, 2), (0.7, 1))
 # The fluxes of the layered mean are fitted to the data, which gives it this much of a head start in energy.
 LAYERS_COST = 15.0
+# A source that seems smaller than this is either served by the layered mean, or has lost flux to its size.
+SMALLEST_BEAMS = 0.55
 EVALUATIONS = 35
 STILL_RMS, PATTERN_RMS = 1.5, 0.3
 COARSE_OVERSAMPLING, COARSE_BEAMS, USUAL_NODES = 4, 4, 40
@@ -130,8 +132,8 @@ class _Starts:
         return self._model.sky.flux.rough_jy
 
     def blob(self, size: float, flatness: float) -> Array:
-        fov = self.mesh.grid.fov_rad
-        sigma = min(size * rough_size_rad(self._array.observation, self._flux, fov), 0.3 * fov)
+        data, fov = self._array.observation, self.mesh.grid.fov_rad
+        sigma = min(size * max(rough_size_rad(data, self._flux, fov), SMALLEST_BEAMS * data.beam_rad), 0.3 * fov)
         return blob_mean(self.mesh, sigma, self._flux, flatness)
 
     def dirty_mean(self) -> Array:

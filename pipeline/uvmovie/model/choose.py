@@ -8,7 +8,7 @@ from uvmovie.model.gains import Gains
 from uvmovie.model.instrument import Instrument
 from uvmovie.model.noise import Noise
 from uvmovie.model.posterior import Model
-from uvmovie.model.sky import LOOSELY, Anchor, Flux, Sky
+from uvmovie.model.sky import LOOSELY, MOST_UNSEEN, Anchor, Flux, Sky
 from uvops.grid import Grid
 from uvops.mesh import Mesh
 from uvops.scattering import SGRA, sgra_size_rad
@@ -36,7 +36,8 @@ def _flux(data: Observation, manifest: Manifest) -> Flux:
     if isinstance(compact, float):
         return Flux(compact, np.full(data.shape, compact), float(total is not None))
     if total is None:
-        return Flux(data.shortest_amplitude)
+        seen = [np.quantile(np.abs(data.vis[data.band == band]), 0.97) for band in range(data.shape[0])]
+        return Flux(data.shortest_amplitude, most_jy=MOST_UNSEEN * np.array(seen))
     whole, seen = float(total.mean()), data.shortest_amplitude
     if compact is not None:
         return Flux(whole, total if compact == "light curve" else None)

@@ -20,7 +20,7 @@ FLUX_TOLERANCE = 0.02
 # Flux that only intra-site baselines see could lie anywhere, and is left out of the image unless the rest ask for it.
 COMPACT_SHARE_SIGMA, EXTENDED_STEADINESS = 1 / 22, 0.05
 # A broad glow that no baseline sees makes every feature a small ripple in the log, and so cheap to draw.
-UNSEEN_PENALTY, MOST_UNSEEN, UNSEEN_TOLERANCE = 30.0, 3.0, 0.005
+UNSEEN_PENALTY, MOST_UNSEEN, UNSEEN_TOLERANCE = 60.0, 2.5, 0.005
 # A positive image fits noise peaks and never troughs, so faint flux builds up unless it has this many sigmas to pass.
 FAINT_SIGMAS = 0.3
 # In beams. A start whose centroid is held tightly falls into wrong minima.
