@@ -97,8 +97,9 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "field",
             "bad",
-            f"The amplitudes beat as if the source had two parts {format_angle(float(np.hypot(*beat.place_rad)))} apart, "
-            f"and the field is {format_angle(grid.fov_rad)} wide. No map of so wide a field could be made from these data.",
+            f"The amplitudes beat as if the source had two parts {format_angle(float(np.hypot(*beat.place_rad)))} "
+            f"apart, and the field is {format_angle(grid.fov_rad)} wide. No map of so wide a field could be made from "
+            "these data.",
         )
     elif crowded or (notable and reach > grid.fov_rad):
         factor = max(2, int(np.ceil(1.3 * reach / grid.fov_rad)) if notable and not crowded else 2)

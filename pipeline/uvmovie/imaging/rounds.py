@@ -19,6 +19,8 @@ from uvmovie.presets import Recipe
 GRAVE_NON_CLOSING = 0.018
 # In parameters that the data fix, for each frame.
 KNOWN_CHANGE = 5.0
+# A pattern that a flow carries is seen again in every frame, so its heavy tails would confirm themselves.
+MOVED_ACTIVITY = 0.3
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ def fit_round(
     looseness = min(1.0, float(2 - posterior.freedom().mean()) / 0.6)
     # Where the data fix little of the change, its heavy tails would be learned from noise.
     known = min(1.0, float(learned.split(recovered)[1].square().sum()) / (KNOWN_CHANGE * learned.frames))
-    prior = _with_activity(picture, variant.activity * (0.7 + 0.3 * looseness) * known**2)
+    strength = variant.activity * (0.7 + 0.3 * looseness) * known**2
+    prior = _with_activity(picture, strength * (1 if learned.advection is None else MOVED_ACTIVITY))
     prior = replace(prior, mixing=mixing)
     if prior.ridge is None and not floor:
         power = variant.ridge_power + 1.5 - 2 * doubt - 2 * looseness
