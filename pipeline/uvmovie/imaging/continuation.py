@@ -80,7 +80,7 @@ class ContinuedMember(Member):
     def steps(self) -> list[Step]:
         polarised, free, rounds = self._data.cross is not None, not self._joined.frozen, self.recipe.rounds
         steps: list[Step] = [*self._joining(), *[self._polarised_round] * (POLARISED_ROUNDS * polarised)]
-        steps += [partial(self._round, rounds - 2)] * free
+        steps += [partial(self._round, rounds - 1)] * free
         steps += [partial(self._decoder, rounds - 1)] * (self.recipe.decoder_steps > 0)
         steps += [self._finish, *[self._polarised_finish] * polarised]
         unsure = self._saved.fit.facts.get("variability_sigma", 0) < motion.MOST_SIGMAS
