@@ -16,7 +16,7 @@ from uvmovie.products.style import Layer
 
 MAPS = {
     "spectral_index": ("Spectral index", " α (S ∝ ν^α)", "Spectral_r"),
-    "rotation_measure": ("Rotation measure", " (rad / m²)", "coolwarm"),
+    "rotation_measure": ("Rotation measure", " (rad / m²)", "plasma"),
     "intrinsic_angle": ("Intrinsic angle", " (deg)", "twilight_shifted"),
 }
 BLANK = "0.55"

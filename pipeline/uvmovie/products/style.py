@@ -82,7 +82,7 @@ def has_faint_emission(result: Movie, mean_image: Array) -> bool:
     """Whether a linear stretch would hide much of the flux, as beside a bright core."""
     bright_beams = (mean_image > mean_image.max() / 2).sum() * (result.grid.pixel_rad / result.resolution_rad) ** 2
     hidden = mean_image[mean_image < 0.03 * mean_image.max()].sum() / (mean_image.sum() or 1)
-    return bool(hidden > 0.08 if result.is_wide else hidden > 0.25 and bright_beams < 0.2)
+    return bool(hidden > 0.08 if result.is_wide else hidden > 0.12 and bright_beams < 0.2)
 
 
 def _signed_layer(result: Movie, name: str, frames: Array, cmap: colors.Colormap) -> Layer:
