@@ -135,6 +135,13 @@ def test_slow_knots_and_short_campaigns(tmp_path, epochs, speed):
     assert (moving["speed_mas_per_year_low"].value > speed / 2).all()
 
 
+def test_a_knot_that_is_not_round_is_still_one_knot(tmp_path):
+    halves = [[gaussian(CORE + (2 + year + side) * AXIS, 0.3) for side in (0.17j, -0.17j)] for year in YEARS]
+    frames = madeup.jet(knots=[]) + 0.1 * np.sum(halves, 1)
+    (knot,) = write(tmp_path, frames, 365.25 * YEARS).measurements.summary()["knots"]
+    assert (knot["speed_mas_per_year"], knot["mean_flux_jy"]) == pytest.approx((1, 0.2), rel=0.1)
+
+
 def test_the_flow_tells_which_of_two_like_knots_is_which(tmp_path):
     """Knots 1.6 mas apart that move 1 mas an epoch also fit a motion of 0.6 mas inwards."""
     years = np.arange(5.0)

@@ -49,7 +49,22 @@ def find_knots(movie: Movie, frames: Sequence[Frame], mean: Frame) -> Array:
         seen, gaussians = times[[epoch for epoch, _ in track]], np.array([found[epoch][k] for epoch, k in track])
         if _travels(patch, gaussians, seen, LEAST_TRAVEL):
             knots.append(np.transpose([np.interp(times, seen, part, np.nan, np.nan) for part in gaussians.T]))
-    return _standing_out(frames, np.reshape(knots, (-1, len(times), 4)))
+    return _standing_out(frames, np.reshape(_without_twins(patch, knots), (-1, len(times), 4)))
+
+
+def _without_twins(patch: Patch, knots: list[Array]) -> list[Array]:
+    """Taking the faintest light away leaves a slow knot wider than it is long, and it may be fitted as two. Those
+    that stay within their width of each other are joined."""
+    for a, b in combinations(range(len(knots)), 2):
+        pair = np.array([knots[a], knots[b]])
+        both = present(pair).all(0)
+        if both.sum() < 0.6 * present(pair).sum(1).min():
+            continue
+        apart = np.abs(np.subtract(*places_of(pair[:, both]))) / patch.widths(pair[:, both]).max(0)
+        if np.quantile(apart, 0.8) < 1:
+            joined = np.where(present(pair).any(0)[:, None], _merged(np.nan_to_num(pair)), np.nan)
+            return _without_twins(patch, [joined, *(knot for k, knot in enumerate(knots) if k not in (a, b))])
+    return knots
 
 
 def velocities_of(knots: Array, times: Array) -> Array:
