@@ -50,17 +50,17 @@ _QUICK = Recipe(
 )
 _DEFAULT = Recipe(
     "default",
-    members=2,
-    starts=12,
+    members=3,
+    starts=10,
     finalists=3,
     rounds=10,
-    evaluations=60,
-    recovery_steps=25,
+    evaluations=50,
+    recovery_steps=15,
     sketches=256,
-    flow_rounds=(0, 4),
+    flow_rounds=(0,),
     flow_points=44,
     flow_iterations=4,
-    decoder_steps=200,
-    samples=6,
+    decoder_steps=160,
+    samples=4,
 )
-PRESETS = {recipe.name: recipe for recipe in (_QUICK, _DEFAULT, Recipe("paper", decoder_steps=2000))}
+PRESETS = {recipe.name: recipe for recipe in (_QUICK, _DEFAULT, Recipe("paper", decoder_steps=1600))}

@@ -32,7 +32,7 @@ class Variant:
     activity: float
 
 
-VARIANTS = (Variant(1.0, 2.0, 1.0), Variant(0.8, 1.5, 1.0), Variant(0.9, 1.7, 1.0), Variant(0.7, 2.2, 0.9))
+VARIANTS = (Variant(1.0, 1.5, 1.0), Variant(0.7, 1.5, 1.2), Variant(0.85, 1.0, 1.4))
 
 
 def noise_floor(first_jy: float, noise_jy: float, index: int, rounds: int) -> float:

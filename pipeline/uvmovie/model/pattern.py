@@ -16,8 +16,8 @@ from uvops.grid import cosine_basis
 ARCHITECTURE = Architecture(latent=12, width=12, layers=2, dropout=0, smooth=True)
 PIXELS_PER_BEAM, LARGEST_SIDE = 3, 40
 RATE = 3e-2
-# The decoder's prior has this share of the variance of the whole pattern.
-SHARE = 0.3
+# The decoder's prior has this share of the variance of the whole pattern, so it draws only what the data ask for.
+SHARE = 0.08
 
 
 class DecodedPattern(nn.Module):
