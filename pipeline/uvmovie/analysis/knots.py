@@ -62,7 +62,7 @@ def _without_twins(patch: Patch, knots: list[Array]) -> list[Array]:
             continue
         apart = np.abs(np.subtract(*places_of(pair[:, both]))) / patch.widths(pair[:, both]).max(0)
         if np.quantile(apart, 0.8) < 1:
-            joined = np.where(present(pair).any(0)[:, None], _merged(np.nan_to_num(pair)), np.nan)
+            joined = np.where(np.c_[present(pair).any(0)], _merged(np.nan_to_num(pair)), np.nan)
             return _without_twins(patch, [joined, *(knot for k, knot in enumerate(knots) if k not in (a, b))])
     return knots
 
