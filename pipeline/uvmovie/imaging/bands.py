@@ -87,7 +87,7 @@ def _shift_between(picture: Picture, data: Observation, band: int) -> Array:
     if len(lit[0]) < 4 * width**2:
         return shift
 
-    def moved(by: Array, where: Array) -> Array:
+    def moved(by: Array, where: np.ndarray) -> Array:
         return map_coordinates(
             low, where - np.r_[0, by[::-1]].reshape(3, *[1] * (where.ndim - 1)), order=1, mode="nearest"
         )
@@ -102,7 +102,7 @@ def _shift_between(picture: Picture, data: Observation, band: int) -> Array:
     for _ in range(5):
         logs = moved(shift, everywhere)
         slopes, left = (
-            np.array([detail(slope)[lit] for slope in np.gradient(logs, axis=(2, 1))]),
+            np.array([detail(slope)[lit] for slope in np.array(np.gradient(logs, axis=(2, 1)))]),
             (detail(logs) - target)[lit],
         )
         robust = slopes * weights[lit] / np.hypot(left, np.sqrt(np.average(left**2, weights=weights[lit])))

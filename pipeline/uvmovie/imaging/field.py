@@ -18,7 +18,7 @@ from uvops.grid import Grid
 REACH_BEAMS, REACH_FRINGES = 150, 6
 MAPPED_EPOCHS, UNSEEN_MARGIN = 8, 1.02
 # Epochs that were not mapped may be this much brighter than any that was.
-UNMAPPED_ROOM = 3.0
+UNMAPPED_ROOM, LEFT_OVER = 3.0, 8.0
 SHARP_ERROR, POINT_SIGMAS = 0.02, 100
 MARGIN_BEAMS, MARGIN_SHARE = 5.0, 0.2
 
@@ -131,7 +131,9 @@ def informed(model: Model, data: Observation, sighting: Sighting, centre_rad: Ar
         for own, rows in zip(sighting.components, data.shortest_rows, strict=True)
     ]
     # The maps hold no more flux than the data ask for, and the fit may not add much to that.
-    most = UNSEEN_MARGIN * np.array([unseen, sighting.most_jy])
+    # What they left unfitted may be broad emission, which needs several times as much flux.
+    margin = UNSEEN_MARGIN + LEFT_OVER * sighting.excess_jy / max(sighting.most_jy)
+    most = margin * np.array([unseen, sighting.most_jy])
     model = model.with_sky(flux=replace(model.sky.flux, most_unseen=most[0], most_jy=most[1]))
     # The better the maps predict their own baselines, the less room is there for false detail to hide in.
     error = np.median([one.prediction_error for one in sighting.maps])

@@ -41,7 +41,7 @@ def flow_summary(ensemble: Ensemble, changes: bool) -> dict[str, Any]:
     candidates = [{"name": flow.label, "log_evidence": round(flow.log_evidence - rest, 1)} for flow in flows]
     allowed = [flow for fit in ensemble.allowed for flow in tied(fit.flows)]
     rotation = None
-    if flows[0].name == "none" or any(flow.rotation_deg_per_day for flow in allowed):
+    if flows[0].name == "none" or any("turning" in flow.name for flow in allowed):
         # Where no flow is chosen, the best turning flows of both senses show what rates were open.
         allowed += flows if flows[0].name == "none" else []
         ends = [flow.rotation_deg_per_day + sign * _rotation_error(flow) for flow in allowed for sign in (-2, 2)]

@@ -36,8 +36,8 @@ def _flux(data: Observation, manifest: Manifest) -> Flux:
     if isinstance(compact, float):
         return Flux(compact, np.full(data.shape, compact), float(total is not None))
     if total is None:
-        seen = [np.quantile(np.abs(data.vis[data.band == band]), 0.97) for band in range(data.shape[0])]
-        return Flux(data.shortest_amplitude, most_jy=MOST_UNSEEN * np.array(seen))
+        brightest = [np.quantile(np.abs(data.vis[data.band == band]), 0.97) for band in range(data.shape[0])]
+        return Flux(data.shortest_amplitude, most_jy=MOST_UNSEEN * np.array(brightest))
     whole, seen = float(total.mean()), data.shortest_amplitude
     if compact is not None:
         return Flux(whole, total if compact == "light curve" else None)

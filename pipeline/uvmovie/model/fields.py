@@ -18,6 +18,9 @@ from uvops.linear import apply_linear
 
 # Cosine modes for each beam across the field: detail to 4 and to 2.5 times the longest baseline.
 STILL_MODES, RESIDUAL_MODES = 8, 6
+# In log variance for each e-fold beyond half the longest baseline. The prior's mean holds sharp features that were
+# fitted to the picture, such as a core's profile, and samples must be free to change them.
+STILL_ROOM = 4.0
 
 
 @dataclass(frozen=True)
@@ -249,6 +252,7 @@ class FieldPrior:
         if ridge is not None and self.unguided is not None:
             still = replace(still, values=np.maximum(still.values, self.unguided.values - 2.5))
             ridge = replace(ridge, values=ridge.values + 1.5)
+        still = replace(still, values=still.values + STILL_ROOM * (still.knots - FINE).clip(0, 1.5))
         space = replace(self.space, values=self.space.values + 0.7 + 1.5 * fineness)
         activity = None if self.activity is None else self.activity.clamp(min=1)
         return replace(self, still=still, ridge=ridge, space=space, activity=activity)

@@ -43,7 +43,7 @@ def _fitted_gaussian(image: Array, down: Array, across: Array, radius: float) ->
     """The Gaussian that is most like the image within `radius` of where `down` and `across` are zero."""
     near = np.hypot(down, across) <= radius
     terms = np.stack([down**0, down, across, down**2, down * across, across**2], -1)
-    roots = (image[near] / image[near].max()) ** 0.6 + 1e-3
+    roots = image[near] / image[near].max() + 1e-3
     fitted = np.linalg.lstsq(terms[near] * roots[:, None], np.log(image[near] + 1e-30) * roots)[0]
     if fitted[3] > 0 or 4 * fitted[3] * fitted[5] < fitted[4] ** 2:
         return image * near

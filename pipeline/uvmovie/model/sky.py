@@ -117,7 +117,7 @@ class Anchor:
 
 def displacement(still: Array, mesh: Mesh) -> Array:
     """(n n, 2): takes the square root of a frame to its small shift from `still`, in pixels down and across."""
-    slopes = np.stack(np.gradient(np.sqrt(still), mesh.rows, mesh.columns), -1).reshape(-1, 2)
+    slopes = np.reshape(np.gradient(np.sqrt(still), mesh.rows, mesh.columns), (2, -1)).T
     weighted = slopes * mesh.area.reshape(-1, 1)
     return -weighted @ np.linalg.inv(weighted.T @ slopes)
 
