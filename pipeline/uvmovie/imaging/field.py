@@ -19,6 +19,8 @@ REACH_BEAMS, REACH_FRINGES = 150, 6
 MAPPED_EPOCHS, UNSEEN_MARGIN = 8, 1.02
 # Epochs that were not mapped may be this much brighter than any that was.
 UNMAPPED_ROOM, LEFT_OVER = 3.0, 8.0
+# An image has more freedom than some Gaussians, and should leave at most this share of what they left.
+IMAGE_LEAVES = 0.75
 SHARP_ERROR, POINT_SIGMAS = 0.02, 100
 MARGIN_BEAMS, MARGIN_SHARE = 5.0, 0.2
 
@@ -151,5 +153,5 @@ def informed(model: Model, data: Observation, sighting: Sighting, centre_rad: Ar
     # The maps had the whole sky to draw on, so no more than they left can be put down to non-closing errors.
     left = max(one.noise.non_closing for one in sighting.maps)
     return model.with_noise(
-        non_closing=min(left, model.noise.non_closing), ceiling=min(1.2 * left + 1e-3, MOST_NON_CLOSING)
+        non_closing=min(IMAGE_LEAVES * left, model.noise.non_closing), ceiling=min(IMAGE_LEAVES * left + 1e-3, MOST_NON_CLOSING)
     )
