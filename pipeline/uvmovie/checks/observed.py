@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from uvmovie.analysis.beam import fitted_beam
 from uvmovie.campaign.observation import Array, Observation
 from uvmovie.campaign.visibilities import Visibilities, labels
-from uvmovie.checks.statistics import Comparison
+from uvmovie.checks.statistics import OUTLIER_SIGMAS, Comparison
 from uvmovie.imaging.components import Search
 from uvmovie.imaging.field import search_reach_rad
 from uvmovie.model.gains import Gains
 from uvmovie.model.interferometer import Interferometer
+from uvmovie.model.noise import MOST_NON_CLOSING, Noise, least_extra_noise
 from uvmovie.model.posterior import Model, Posterior
 from uvops.mesh import Mesh
 
@@ -35,6 +36,20 @@ class Peak:
 NO_PEAK = Peak(0.0, 0.0, np.zeros(2))
 
 
+def _judging_noise(posterior: Posterior, movie: torch.Tensor) -> Noise:
+    """The fit was held to less non-closing error than the hybrid map left, to make it find all the light.
+    It is judged with as much as its residuals need, up to about twice what that map left."""
+    noise, refractive = posterior.model.noise, posterior.model.instrument.refractive_jy
+    if noise.ceiling is None or noise.ceiling == MOST_NON_CLOSING:
+        return noise
+    data, most = posterior.array.observation, min(2.5 * noise.ceiling + 0.002, MOST_NON_CLOSING)
+    powers = posterior.squares(movie) * posterior.sigma.numpy() ** 2
+    known = np.hypot(data.sigma, refractive), np.abs(data.vis), posterior.freedom()
+    return replace(
+        noise, non_closing=max(noise.non_closing, least_extra_noise(powers, *known, most, OUTLIER_SIGMAS**2))
+    )
+
+
 class Observed:
     """`movie` is (B, T, N, N)."""
 
@@ -46,7 +61,8 @@ class Observed:
         gains, self.solution = posterior.gains(sky)
         self.sky, factors = sky.numpy().astype(complex), gains.numpy().astype(complex)
         self.calibrated = posterior.vis.numpy() / factors
-        sigma = np.sqrt(model.noise.plain_variance(observation) + model.instrument.refractive_jy**2)
+        self.noise = _judging_noise(posterior, self._movie)
+        sigma = np.sqrt(self.noise.plain_variance(observation) + model.instrument.refractive_jy**2)
         predicted = self.sky * factors + model.instrument.leaked
         self.comparison = Comparison(data, predicted, sigma, posterior.freedom())
         # Natural, but capped, so that the few baselines of one large station do not make the whole beam.

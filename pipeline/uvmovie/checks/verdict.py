@@ -158,7 +158,8 @@ def _culprits(fit: Comparison) -> Iterator[Finding]:
     """Stations or epochs that fit far worse than the rest."""
 
     def ruined(rows: NDArray[np.bool_]) -> bool:
-        own = fit.chi2(rows, capped=True)
+        # The median keeps a few outliers from condemning all the data of a station.
+        own = min(fit.chi2(rows, capped=True), np.median(fit.squares[rows]) / np.log(2) / fit.freedom[rows].mean())
         return bool(
             fit.freedom[rows].sum() > 20 and not rows.all() and own > max(2.5, 2 * fit.chi2(~rows, capped=True))
         )

@@ -11,8 +11,9 @@ from uvops.grid import resampler
 from uvops.shifts import best_shift, shifted
 
 SAME_PICTURE, JUMP = 0.93, 0.5
-# A member is dropped if its cost passes the best one's by this much, plus this share of the best one's complexity.
-FAR_WORSE, FAR_WORSE_SHARE = 50, 0.6
+# A member is dropped if its cost passes the best one's by this much, plus a share of the best one's complexity.
+# Members have priors of their own, so one that has reached a picture already in hand is allowed the larger share.
+FAR_WORSE, OTHER_SHARE, LIKE_SHARE = 50, 0.6, 2.0
 
 
 def soften(frames: NDArray[np.floating], beam_pixels: float) -> NDArray[np.floating]:
@@ -58,9 +59,13 @@ class Ensemble:
         self.groups: list[list[int]] = [order[:1]]
         self.rejected = [k for k in range(len(fits)) if k not in order]
         for k in order[1:]:
-            if fits[k].facts["cost"] - best["cost"] > FAR_WORSE + FAR_WORSE_SHARE * best["complexity"]:
+            home = next((group for group in self.groups if self.likeness(group[0], k) > SAME_PICTURE), None)
+            if (
+                fits[k].facts["cost"] - best["cost"]
+                > FAR_WORSE + (LIKE_SHARE if home else OTHER_SHARE) * best["complexity"]
+            ):
                 self.rejected.append(k)
-            elif home := next((group for group in self.groups if self.likeness(group[0], k) > SAME_PICTURE), None):
+            elif home:
                 home.append(k)
             else:
                 self.groups.append([k])

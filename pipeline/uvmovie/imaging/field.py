@@ -153,5 +153,6 @@ def informed(model: Model, data: Observation, sighting: Sighting, centre_rad: Ar
     # The maps had the whole sky to draw on, so no more than they left can be put down to non-closing errors.
     left = max(one.noise.non_closing for one in sighting.maps)
     return model.with_noise(
-        non_closing=min(IMAGE_LEAVES * left, model.noise.non_closing), ceiling=min(IMAGE_LEAVES * left + 1e-3, MOST_NON_CLOSING)
+        non_closing=min(IMAGE_LEAVES * left, model.noise.non_closing),
+        ceiling=min(IMAGE_LEAVES * left + 1e-3, MOST_NON_CLOSING),
     )

@@ -11,13 +11,15 @@ from torch import Tensor
 from uvmovie.campaign.observation import Array
 from uvmovie.model.fields import Estimate
 from uvmovie.model.posterior import Model, Posterior
-from uvmovie.model.prior_mean import detection, mean_around, shared_light
+from uvmovie.model.prior_mean import core_light, detection, mean_around, shared_light
 from uvmovie.solvers.laplace import Laplace
 from uvops.mesh import Mesh
 
 # Below this share of the peak, nodes move apart as this power of the brightness.
 FINE_SHARE, COARSENING, WIDEST_SPACING = 0.06, 0.3, 10.0
 RESIDUAL_SIGMAS = 4.5
+# The share of the flux at which cores count in full.
+FULL_CORE = 0.15
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,18 @@ class Picture:
             mean_around(image, mesh, self.beam_nodes, *own) for image, *own in zip(light, seen, coarseness, strict=True)
         ]
         fields = torch.logaddexp(self.estimate.fields, array.tensor(np.log(missing + 1e-30))[:, None])
-        estimate = self.estimate.under(replace(prior, mean=array.tensor(mean)[:, None]))
+        estimate = self.estimate.under(
+            replace(prior, mean=array.tensor(mean)[:, None], core_weight=self._core_weight())
+        )
         still, pattern = prior.split(estimate.white)
         if missing.any():
             still = prior.split(self.estimate.under(estimate.prior, fields).white)[0]
         model = self.model.with_sky(emptiness=1 - seen.max(0))
         return Picture(model, replace(estimate, white=prior.join(still, pattern))).registered()
+
+    def _core_weight(self) -> float:
+        image, area = self.stills[-1], self.mesh.area
+        return min(1.0, float((core_light(image, self.beam_nodes) * area).sum() / (image * area).sum()) / FULL_CORE)
 
     def registered(self) -> "Picture":
         """With each frame held on the picture's present still."""

@@ -18,8 +18,8 @@ from uvops.linear import apply_linear
 
 # Cosine modes for each beam across the field: detail to 4 and to 2.5 times the longest baseline.
 STILL_MODES, RESIDUAL_MODES = 8, 6
-# In log variance for each e-fold beyond half the longest baseline. The prior's mean holds sharp features that were
-# fitted to the picture, such as a core's profile, and samples must be free to change them.
+# In log variance for each e-fold beyond half the longest baseline. The prior's mean holds each core's profile, as
+# fitted to the picture, and samples must be free to change it.
 STILL_ROOM = 4.0
 
 
@@ -33,6 +33,7 @@ class FieldPrior:
 
     `mean` is (C, 1, N, N), and `beams` is the field's width in beams if all nodes were as close as the closest.
     `unguided` is the still's spectrum from before there were ridges. Without `mixing`, the C fields are independent.
+    `core_weight`, from 0 to 1, is how much of the mean lies in cores.
     """
 
     beams: float
@@ -48,6 +49,7 @@ class FieldPrior:
     unguided: Spectrum | None = None
     advection: Advection | None = None
     mixing: BandMixing | None = None
+    core_weight: float = 0.0
 
     @classmethod
     def generic(
@@ -252,7 +254,7 @@ class FieldPrior:
         if ridge is not None and self.unguided is not None:
             still = replace(still, values=np.maximum(still.values, self.unguided.values - 2.5))
             ridge = replace(ridge, values=ridge.values + 1.5)
-        still = replace(still, values=still.values + STILL_ROOM * (still.knots - FINE).clip(0, 1.5))
+        still = replace(still, values=still.values + STILL_ROOM * self.core_weight * (still.knots - FINE).clip(0, 1.5))
         space = replace(self.space, values=self.space.values + 0.7 + 1.5 * fineness)
         activity = None if self.activity is None else self.activity.clamp(min=1)
         return replace(self, still=still, ridge=ridge, space=space, activity=activity)

@@ -11,6 +11,8 @@ from uvmovie.model.part import Part
 
 OUTLIER_SIGMAS = 4
 FIRST_NON_CLOSING, MOST_NON_CLOSING = 0.01, 0.05
+# A row that is given up at once is never fitted, so unless it is gross, its variance grows by at most this a round.
+PATIENCE, GROSS = 3.0, 300.0
 # Held-out rows keep their place in every array, with their sigma multiplied by this.
 IGNORED = 1e4
 
@@ -52,7 +54,8 @@ class Noise:
     ) -> "Noise":
         """From the squared residuals in the sigmas with this `floor`. The non-closing error is learned only if
         `freedom`, what the fit leaves of each visibility's two degrees, is given."""
-        new = replace(self, inflation=outlier_inflation(squares * self.inflation))
+        wanted = outlier_inflation(squares * self.inflation)
+        new = replace(self, inflation=np.where(wanted > GROSS, wanted, np.minimum(wanted, PATIENCE * self.inflation)))
         if freedom is None or self.ceiling is None:
             return new
         good = (new.inflation == 1) & ~np.asarray(self.held_out)

@@ -14,7 +14,7 @@ from uvmovie.analysis.beam import fitted_beam
 from uvmovie.campaign import visibilities
 from uvmovie.campaign.bandwidth import bandwidths_hz
 from uvmovie.campaign.calibrated import write_calibrated
-from uvmovie.campaign.observation import observation_of
+from uvmovie.campaign.observation import Observation, observation_of
 from uvmovie.campaign.visibilities import Visibilities
 from uvmovie.checks.crosshands import ObservedPolarisation
 from uvmovie.checks.observed import Observed
@@ -81,7 +81,7 @@ def combine(plan: Plan, report: Report) -> None:
                 | ({"polarisation": crossed.by_band[band]} if crossed else {})
                 for name, band in own
             ]
-        _write_model(files[0][0], ensemble, main)
+        _write_model(files[0][0], ensemble, observation, main)
         _write_plotted(files[0][0], observed)
         files[0][0]["checks"] = json.dumps(checks)
         for file, band in files[1:]:
@@ -98,12 +98,12 @@ def combine(plan: Plan, report: Report) -> None:
     write_json(plan.at("fit.json"), checks)
 
 
-def _write_model(file: h5py.File, ensemble: Ensemble, band: int) -> None:
+def _write_model(file: h5py.File, ensemble: Ensemble, data: Observation, band: int) -> None:
     """The other pictures that fit, the velocity field, and each member's decoder, latents and flow."""
     for group in range(1, len(ensemble.groups)):
         file[f"alternatives/{group}"] = ensemble.mean(group)[0, band]
     if ensemble.best.flows:
-        file["velocity"], file["velocity_std"] = (values.astype("f4") for values in velocity_field(ensemble))
+        file["velocity"], file["velocity_std"] = (values.astype("f4") for values in velocity_field(ensemble, data))
     for number, fit in enumerate(ensemble.fits):
         mesh = fit.model.sky.mesh
         saved = fit.decoder | {"mesh": [mesh.rows, mesh.columns]} | ({"flow": fit.flows[0].matrix} if fit.flows else {})
