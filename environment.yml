@@ -2,7 +2,7 @@
 name: uvmovie
 channels: [conda-forge]
 dependencies:
-  - python=3.11
+  - python=3.14
   - astropy-base
   - dask
   - h5py
@@ -16,7 +16,4 @@ dependencies:
   - scipy
   - typer
   - pip:
-      - torch==2.13.0
-      - ehtim
-      - snakemake
       - .
