@@ -174,7 +174,7 @@ def _culprits(fit: Comparison) -> Iterator[Finding]:
         name, chi2 = data.names[worst], fit.chi2(~rest)
         yield Finding(
             "station",
-            "bad",
+            "bad" if fit.chi2(capped=True) > POOR_CHI2 else "caution",
             f"Station {name} does not fit (reduced chi-squared {chi2:.3g}). Add flags: [{{station: {name}}}].",
         )
     for rows in epochs[:5]:

@@ -21,6 +21,8 @@ STILL_MODES, RESIDUAL_MODES = 8, 6
 # In log variance for each e-fold beyond half the longest baseline. The prior's mean holds each core's profile, as
 # fitted to the picture, and samples must be free to change it.
 STILL_ROOM = 4.0
+# The mean follows the picture at the scale of the beam too, which makes the still seem better known than it is.
+COARSE_ROOM = 2.0
 
 
 @dataclass(frozen=True)
@@ -254,6 +256,7 @@ class FieldPrior:
         if ridge is not None and self.unguided is not None:
             still = replace(still, values=np.maximum(still.values, self.unguided.values - 2.5))
             ridge = replace(ridge, values=ridge.values + 1.5)
+        still = replace(still, values=still.values + COARSE_ROOM * (FINE + 0.5 - still.knots).clip(0, 1))
         still = replace(still, values=still.values + STILL_ROOM * self.core_weight * (still.knots - FINE).clip(0, 1.5))
         space = replace(self.space, values=self.space.values + 0.7 + 1.5 * fineness)
         activity = None if self.activity is None else self.activity.clamp(min=1)

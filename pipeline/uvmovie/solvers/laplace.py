@@ -9,7 +9,7 @@ from torch import Tensor
 from uvmovie.solvers.optimise import conjugate_gradients, lbfgs
 
 Residuals = Callable[[Tensor], Tensor]
-SKETCH_NUMBERS = 30_000_000
+SKETCH_NUMBERS, MOST_PASSES = 30_000_000, 128
 
 
 class WhitePrior(Protocol):
@@ -50,7 +50,7 @@ class Laplace:
         values = residuals(fields)
         self._blank = torch.zeros_like(values)
         sketches = min(sketches, SKETCH_NUMBERS // prior.split(white)[0].numel())
-        passes, fold = -(-sketches // prior.frames), max(1, prior.frames // sketches)
+        passes, fold = min(-(-sketches // prior.frames), MOST_PASSES), max(1, prior.frames // sketches)
         parts = [prior.pull_back(_pulled(values, fields, normal_like(values, generator))) for _ in range(passes)]
         self._blocks = [
             _shrinkage(torch.cat(rows, 1) / passes**0.5, scale, fold)
