@@ -85,7 +85,7 @@ def test_every_command_leaves_other_things_and_edited_results_alone(small_campai
         (copied / "frames/frame_0001.png").write_text("mine")
     with refused(copied, "frame_0001.png: it has been edited" if runs else "another kind", error):
         WRITERS[command](small_campaign, copied)
-    assert not list(copied.glob("work/members/*"))[1:]
+    assert len(list(copied.glob("work/members/*.pt"))) == 1 and not list(copied.glob("work/members/*.checkpoint"))
 
 
 def test_a_published_file_that_was_edited_in_place_is_made_again_once_it_is_moved_away(small_campaign, copied):

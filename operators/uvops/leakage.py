@@ -44,14 +44,14 @@ class Instrument(NamedTuple):
     extended: Array
 
     @classmethod
-    def perfect(cls, feeds: Feeds) -> "Instrument":
+    def perfect(cls, feeds: Feeds) -> Instrument:
         tracks = feeds.track.max() + 1
         return cls(np.zeros((1 + tracks, len(feeds.linear), 3), complex), np.zeros((tracks, 3)))
 
     def flat(self) -> Array:
         return np.r_[self.terms.view(float).ravel(), self.extended.ravel()]
 
-    def like(self, flat: Array) -> "Instrument":
+    def like(self, flat: Array) -> Instrument:
         count = 2 * self.terms.size
         return Instrument(flat[:count].view(complex).reshape(self.terms.shape), flat[count:].reshape(-1, 3))
 

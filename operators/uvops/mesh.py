@@ -27,12 +27,12 @@ class Mesh:
     finest: float
 
     @classmethod
-    def uniform(cls, grid: Grid, nodes: int) -> "Mesh":
+    def uniform(cls, grid: Grid, nodes: int) -> Mesh:
         places = np.linspace(0, grid.pixels - 1, min(nodes, grid.pixels))
         return cls(grid, places, places, float(places[1]))
 
     @classmethod
-    def graded(cls, grid: Grid, wanted: Array, finest: float, origin: tuple[int, int]) -> "Mesh":
+    def graded(cls, grid: Grid, wanted: Array, finest: float, origin: tuple[int, int]) -> Mesh:
         """Nodes no further apart than `wanted` (2, N) pixels along the rows and columns, with one at `origin`."""
         apart = np.abs(np.arange(grid.pixels)[:, None] - np.arange(grid.pixels))
         limits = [(spacing.clip(finest) + GRADING * apart).min(1) for spacing in wanted]
@@ -76,7 +76,7 @@ class Mesh:
         down, across = self.interpolation
         return down.T @ frames @ across / self.area
 
-    def resample(self, values: NDArray[Any], onto: "Mesh", origin: tuple[float, float] = (0, 0)) -> NDArray[Any]:
+    def resample(self, values: NDArray[Any], onto: Mesh, origin: tuple[float, float] = (0, 0)) -> NDArray[Any]:
         """Smooth values (..., n, n) at the nodes of another mesh, whose pixel (0, 0) is `origin` here."""
         down, across = _hats(self.rows, onto.rows + origin[0]), _hats(self.columns, onto.columns + origin[1])
         return (down @ values @ across.T).astype(values.dtype)

@@ -26,7 +26,7 @@ class Noise:
         counted = self.gain * torch.poisson(mean.relu() / self.gain) - mean if self.gain else torch.zeros_like(mean)
         return clean + counted.to(clean.device) + self.sigma * torch.randn_like(mean).to(clean.device)
 
-    def for_batch(self, batch: slice | Tensor) -> "Noise":
+    def for_batch(self, batch: slice | Tensor) -> Noise:
         return replace(self, sigma=self.sigma[batch]) if isinstance(self.sigma, Tensor) and self.sigma.ndim else self
 
     def log_likelihood(self, measured: Tensor, clean: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ class Inpainting:
     kept: Tensor
 
     @classmethod
-    def random(cls, pixels: int, dropped: float) -> "Inpainting":
+    def random(cls, pixels: int, dropped: float) -> Inpainting:
         return cls(torch.randperm(pixels**2).view(pixels, pixels) >= dropped * pixels**2)
 
     def __call__(self, images: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ class Mri:
     kept: Tensor
 
     @classmethod
-    def random(cls, pixels: int, acceleration: float) -> "Mri":
+    def random(cls, pixels: int, acceleration: float) -> Mri:
         """A third of the columns lie at the centre. A real image's columns come in mirrored pairs, so these do too."""
         count = round(pixels / acceleration / 2)
         centre = max(1, round(count / 3) + 1)
@@ -86,7 +86,7 @@ class GaussianMagnitude:
     matrix: Tensor
 
     @classmethod
-    def random(cls, pixels: int, measurements: int) -> "GaussianMagnitude":
+    def random(cls, pixels: int, measurements: int) -> GaussianMagnitude:
         return cls(torch.randn(pixels**2, measurements, dtype=torch.complex64) / measurements**0.5)
 
     def __call__(self, images: Tensor) -> Tensor:

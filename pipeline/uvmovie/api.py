@@ -31,7 +31,7 @@ def run(
     profile: str | None = None,
     client: Any = None,
     quiet: bool = False,
-) -> "Result | dict[str, Result]":
+) -> Result | dict[str, Result]:
     """Image a manifest, UVFITS files or globs, or ehtim Obsdata objects, into the folder `out`.
 
     Several manifests, or a folder of files, give a result for each campaign, by name. If some fail, the others are
@@ -60,7 +60,7 @@ def survey(
     device: str = "auto",
     client: Any = None,
     quiet: bool = False,
-) -> dict[str, "Result"]:
+) -> dict[str, Result]:
     """One run for each set of manifest keys in `variants`, in the subfolder of `out` that has its name."""
     from uvmovie.products.result import Result
 

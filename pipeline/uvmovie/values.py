@@ -45,7 +45,7 @@ def whole(name: str, value: Any, low: int, high: int = 2**63 - 1) -> int:
 def as_path(value: Any) -> Path:
     try:
         return Path(os.fsdecode(value)).expanduser()
-    except (TypeError, RuntimeError):
+    except TypeError, RuntimeError:
         raise InputError(f"{value!r} is not the path of a file or folder. Give text or a Path.") from None
 
 

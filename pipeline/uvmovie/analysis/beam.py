@@ -22,7 +22,7 @@ class Beam(NamedTuple):
         return float(np.pi / (4 * np.log(2)) * self.major_rad * self.minor_rad / pixel_rad**2)
 
     @classmethod
-    def circular(cls, fwhm_rad: float) -> "Beam":
+    def circular(cls, fwhm_rad: float) -> Beam:
         return cls(fwhm_rad, fwhm_rad, 0.0)
 
 

@@ -141,7 +141,7 @@ class Inbetweener:
             return at_time(self._frames, times, mjd)
         share, pair = (mjd - times[after - 1]) / gap, (after - 1, after)
         moving, origins = self._split(after, flow), [self._origins(flow, mjd - times[k]) for k in pair]
-        early, late = map(self._carried, moving, origins)
+        early, late = map(self._carried, moving, origins, strict=True)
         # Light that would have to go back through the core had not yet left it, and then it left at full strength.
         late = late * (1 - (self._behind(self._places, flow) - self._behind(origins[1], flow)).clip(0))
         early = early + (late - early).clip(0) * self._behind(origins[0], flow, LEAD_BEAMS)

@@ -26,13 +26,13 @@ class Interval(NamedTuple):
     high: Any = np.nan
 
     @classmethod
-    def about(cls, value: Any, half: Any, least: float = -np.inf) -> "Interval":
+    def about(cls, value: Any, half: Any, least: float = -np.inf) -> Interval:
         return cls(value, np.maximum(value - half, least), value + half)
 
-    def times(self, factor: float) -> "Interval":
+    def times(self, factor: float) -> Interval:
         return Interval(*(part * factor for part in self))
 
-    def at(self, index: Any) -> "Interval":
+    def at(self, index: Any) -> Interval:
         return Interval(*(float(part[index]) for part in np.broadcast_arrays(*self)))
 
     def __str__(self) -> str:

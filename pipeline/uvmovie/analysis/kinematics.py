@@ -102,7 +102,7 @@ def fit_motion(component: Component, times_mjd: Array, resolution_rad: float) ->
     diluted = 0 if component.tracked else DILUTION * abs(velocity)
     along, sigma = float(np.hypot(along, 2 * diluted)), float(np.hypot(sigma, diluted))
     place, across = errors(weights, heading)[0], errors(slope, 1j * heading)[0]
-    return Motion(float(weights @ times), middle, velocity, place, along, across, sigma)
+    return Motion(float(weights @ times), complex(middle), complex(velocity), place, along, across, sigma)
 
 
 class Followed(NamedTuple):

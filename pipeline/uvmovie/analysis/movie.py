@@ -72,7 +72,7 @@ class Movie:
                 self._padded_to = None if rows == columns else self.grid.pixels
                 self.sample_count = len(file.get("samples", ()))
                 self.alternative_names = [f"alternatives/{name}" for name in file.get("alternatives", ())]
-        except (OSError, KeyError, ValueError):
+        except OSError, KeyError, ValueError:
             raise InputError(
                 f"{self.path}: there is no readable movie here. Give the folder of a finished run."
             ) from None

@@ -22,7 +22,7 @@ class Track:
     @classmethod
     def through(
         cls, corners: NDArray[np.complex128], grid: Grid, half_width_rad: float = 0, opening: float = 0
-    ) -> "Track":
+    ) -> Track:
         lengths = np.r_[0, np.cumsum(np.abs(np.diff(corners)))]
         distance = np.linspace(0, lengths[-1], int(np.clip(2 * lengths[-1] / grid.pixel_rad, 8, 4 * grid.pixels)))
         return cls(np.interp(distance, lengths, corners), half_width_rad + opening * distance)

@@ -27,7 +27,7 @@ def kelvin_per_jy(solid_angle_sr: Any, frequency_hz: float) -> Any:
 def _converted(quantity: Any, unit: str, example: str) -> float:
     try:
         value = np.asarray(quantity.to_value(unit), float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         value = np.array(np.nan)
     if value.size != 1 or not np.isfinite(value).all():
         raise InputError(f"{' '.join(str(quantity).split())} is not one angle. Write it like {example}.")
@@ -59,7 +59,7 @@ def offset_rad(place: Any) -> tuple[float, float]:
     """East and north, from a pair of angles."""
     try:
         east, north = [place] if isinstance(place, str) else place
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{place} is not a place. Give east and north, like ('1 mas', '-2 mas').") from None
     return angle_rad(east), angle_rad(north)
 
@@ -82,7 +82,7 @@ def mjd_of(time: Any) -> float:
 def redshift_of(redshift: Any) -> float:
     try:
         value = float(getattr(redshift, "value", redshift))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         value = np.nan
     if not 0 < value < 20:
         raise InputError(f"{redshift} is not a redshift. Give a number above 0 and under 20, like 0.3365.")

@@ -37,7 +37,7 @@ Track = list[tuple[int, int]]
 def line(times: Array, places: Array) -> tuple[complex, complex]:
     """The place at the mean time, and the velocity."""
     elapsed = times - times.mean()
-    return places.mean(), elapsed @ places / (elapsed @ elapsed)
+    return complex(places.mean()), complex(elapsed @ places / (elapsed @ elapsed))
 
 
 def _misfits(track: Track, epoch: int, features: Sequence[Features], times: Array) -> Array:

@@ -20,7 +20,7 @@ class Source:
     equinox: float = 2000.0
     astrometric: bool = False
 
-    def offset_of(self, other: "Source") -> Array:
+    def offset_of(self, other: Source) -> Array:
         """Direction cosines east and north."""
         ra, dec, own = np.radians([other.ra_deg - self.ra_deg, other.dec_deg, self.dec_deg])
         north = np.sin(np.radians(other.dec_deg - self.dec_deg)) + 2 * np.cos(dec) * np.sin(own) * np.sin(ra / 2) ** 2

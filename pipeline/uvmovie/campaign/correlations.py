@@ -60,7 +60,7 @@ def to_circular(basis: tuple[str, ...], values: NDArray[np.complex64], weights: 
         variance[..., 3] = np.where(weights[..., 3] > 0, variance[..., 3], variance[..., 0])
     variance = variance @ (np.abs(matrix.T) ** 2).astype(np.float32)
     good = variance < 1e25
-    return values @ matrix.T.astype(np.complex64) * good, good / variance
+    return values @ matrix.T.astype(np.complex64) * good, (good / variance).astype(np.float32)
 
 
 def polarised_products(values: NDArray[np.complex64], weights: NDArray[np.float32]) -> Products:

@@ -29,11 +29,12 @@ class FlagTable:
         self._products = self._columns["PFLAGS"].astype(bool)[:, [order.index(name) for name in polarisations]]
         self._by_source, days = by_source, self._columns["TIME RANGE"].astype(float)
         # Times are in single precision, and those of the first and last flagged samples must stay inside.
-        days = np.where(days.any(1, keepdims=True), days + [-1, 1] * (2e-7 + 2e-7 * np.abs(days)), [-np.inf, np.inf])
+        margins = np.array([-2e-7, 2e-7]) * (1 + np.abs(days))
+        days = np.where(days.any(1, keepdims=True), days + margins, [-np.inf, np.inf])
         timed = ((days[:, 0] > 0) | (days[:, 1] < 999)).any()
         self._times_mjd = days + _reference_mjd(hdus) if timed else np.full_like(days, np.inf) * [-1, 1]
 
-    def apply(self, rows: "Rows", good: NDArray[np.bool_]) -> None:
+    def apply(self, rows: Rows, good: NDArray[np.bool_]) -> None:
         """Clear what is flagged in `good` (rows, IF, channel, product)."""
         if not self._columns:
             return

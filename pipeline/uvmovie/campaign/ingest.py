@@ -38,7 +38,7 @@ def ingest_epoch(paths: Sequence[Path], manifest: Manifest) -> tuple[Visibilitie
     return concatenate([each.averaged() for each in reductions]), [each.note for each in reductions]
 
 
-def plan_epoch(paths: Sequence[Path], manifest: Manifest) -> list["Reduction"]:
+def plan_epoch(paths: Sequence[Path], manifest: Manifest) -> list[Reduction]:
     """How each file is reduced. Files with nothing unflagged, or nothing that another does not hold, are left out."""
     looks = [look for path in paths if len((look := Look(path, manifest)).sample)]
     # Of measurements that are given twice, those of the fuller file are kept.
@@ -118,7 +118,7 @@ class Look:
             with self.open() as file:
                 yield from filter(len, self._chunks(file, 1))
 
-    def leave_to(self, other: "Look") -> None:
+    def leave_to(self, other: Look) -> None:
         """Drop the measurements that another file holds too."""
         shared, margin = shared_bands(other.file, self.file), LONGEST_CADENCE_S / SECONDS_PER_DAY
         apart = max(self.times[0] - other.times[-1], other.times[0] - self.times[-1]) > margin

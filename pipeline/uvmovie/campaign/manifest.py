@@ -106,7 +106,7 @@ class File(_Section):
     sha256: Annotated[str, Word, Field(pattern="^[0-9a-f]{64}$")] | None = None
 
     @model_validator(mode="after")
-    def _complete(self) -> "File":
+    def _complete(self) -> File:
         if (self.path is None) == (self.url is None) or (self.url and not self.sha256):
             raise ValueError("give a path, or a url with its sha256")
         return self
@@ -141,7 +141,7 @@ class Flag(_Section):
         return given
 
     @model_validator(mode="after")
-    def _selects_something(self) -> "Flag":
+    def _selects_something(self) -> Flag:
         if not self.model_fields_set:
             raise ValueError("give a station, a start and end, or uv_min and uv_max")
         if (self.start or 0) >= (self.end or 1e30) or (self.uv_min or 0) >= (self.uv_max or 1e30):
@@ -190,7 +190,7 @@ class Manifest(_Section):
         return [*(self.path or ()), self.core]
 
     @model_validator(mode="after")
-    def _suits_method(self) -> "Manifest":
+    def _suits_method(self) -> Manifest:
         if self.method == "equivariant" and self.calibration != "calibrated":
             raise ValueError(
                 "method: equivariant needs a known operator, and unknown station gains leave it open. "

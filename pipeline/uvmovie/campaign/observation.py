@@ -117,7 +117,7 @@ class Observation:
         weights = np.bincount(self.plane, np.maximum(self.sigma, np.median(self.sigma)) ** -2, np.prod(self.shape))
         return (weights.reshape(self.shape) + 1e-30) ** -0.5
 
-    def select(self, rows: NDArray[Any], merge_frames: bool = False) -> "Observation":
+    def select(self, rows: NDArray[Any], merge_frames: bool = False) -> Observation:
         """Some rows, with only the bands and frames that they use. Tracks keep their numbers."""
         bands, frames = np.unique(self.band[rows]), np.unique(self.frame[rows])
         kept = {name: getattr(self, name)[rows] for name in _COLUMNS}

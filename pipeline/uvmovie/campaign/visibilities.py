@@ -124,7 +124,7 @@ class Visibilities:
         index = np.searchsorted([station.name for station in stations], self.names)
         return replace(self, stations=stations, pairs=index[self.pairs])
 
-    def centred_like(self, reference: "Visibilities") -> Self:
+    def centred_like(self, reference: Visibilities) -> Self:
         """The same rows about the phase centre of `reference`."""
         if (self.source.ra_deg, self.source.dec_deg) == (reference.source.ra_deg, reference.source.dec_deg):
             return self

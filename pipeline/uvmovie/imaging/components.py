@@ -30,16 +30,16 @@ class Components:
     flux_jy: Array
 
     @classmethod
-    def none(cls) -> "Components":
+    def none(cls) -> Components:
         return cls(np.zeros((0, 2)), np.zeros(0), np.zeros(0))
 
     def __len__(self) -> int:
         return len(self.flux_jy)
 
-    def __getitem__(self, which: Any) -> "Components":
+    def __getitem__(self, which: Any) -> Components:
         return Components(self.places_rad[which], self.sizes_rad[which], self.flux_jy[which])
 
-    def __add__(self, other: "Components") -> "Components":
+    def __add__(self, other: Components) -> Components:
         return Components(
             *(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
         )
@@ -48,7 +48,7 @@ class Components:
     def centroid_rad(self) -> Array:
         return np.average(self.places_rad, 0, self.flux_jy)
 
-    def merged(self, within_rad: float) -> "Components":
+    def merged(self, within_rad: float) -> Components:
         """Each group that lies this close about its brightest member, as one component with the group's moments."""
         group = np.full(len(self), -1)
         for k in np.argsort(-self.flux_jy):

@@ -52,12 +52,10 @@ class Saved:
 
 
 class _Unheld(Posterior):
-    """For a few frames. The holds on the whole movie's centroid and flux are left to the frames that stay."""
+    """For a few frames. The hold on the whole movie's centroid is left to the frames that stay."""
 
     def blocks(self, images: Tensor) -> dict[str, Tensor]:
-        return {
-            name: block * (name not in ("centroid", "flux scale")) for name, block in super().blocks(images).items()
-        }
+        return {name: block * (name != "centroid") for name, block in super().blocks(images).items()}
 
 
 class ContinuedMember(Member):
@@ -119,7 +117,10 @@ class ContinuedMember(Member):
 
     def _posterior(self, model: Model, floor: float = 0.0) -> Posterior:
         model = model.with_sky(flux=replace(model.sky.flux, most_jy=np.full(self._data.shape[0], 1e30)))
-        return _Unheld(model.select(self._data, self._rows), self._near, floor)
+        # The mean gain of the new data sets their flux scale, or their gains would take up part of a flare.
+        data = self._near.observation
+        new = np.bincount(data.track, np.isin(self._window[data.frame], self._new)) > 0
+        return _Unheld(model.select(self._data, self._rows), self._near, floor, new[:, None])
 
     def _log(self, frames: Frames) -> Tensor:
         return self.array.tensor(frames).clamp(min=1e-35).log()

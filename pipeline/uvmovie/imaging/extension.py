@@ -66,7 +66,7 @@ class ContinuedSetup(Setup):
         instrument, old = self.model.instrument, fitted.instrument.gains
         if instrument.gains is None or old is None or data.shape[0] == 1:
             return self.model
-        band = _renumbered(data.track, data.band, data.track.max() + 1)
+        band = _renumbered(data.track, data.band, int(data.track.max()) + 1)
         usual = np.array([np.median(old.prior.shift_rad[band[self.old_tracks] == k], 0) for k in range(data.shape[0])])
         shifts = (usual - usual[-1])[band]
         turns = np.exp(-2j * np.pi * (data.uv * shifts[data.track]).sum(1))
@@ -106,7 +106,11 @@ def continued_setup(
     if not len(added):
         raise CannotContinueError("the new files have no unflagged data")
     stations = _renumbered(old.pairs, new.pairs[rows], len(old.stations))
-    history = {"fresh_frames": len(old.times), "fresh_beam_rad": old.beam_rad, "centre_rad": _centre_rad(setup)}
+    history: dict[str, Any] = {
+        "fresh_frames": len(old.times),
+        "fresh_beam_rad": old.beam_rad,
+        "centre_rad": _centre_rad(setup),
+    }
     if isinstance(setup, ContinuedSetup):
         history = {name: getattr(setup, name) for name in history}
     _check_like(old, new, history["fresh_beam_rad"])
@@ -126,7 +130,7 @@ def continued_setup(
         old_rows=rows,
         old_frames=frames,
         old_stations=stations,
-        old_tracks=_renumbered(old.track, new.track[rows], old.track.max() + 1),
+        old_tracks=_renumbered(old.track, new.track[rows], int(old.track.max()) + 1),
         frozen=frozen,
         **history,
     )

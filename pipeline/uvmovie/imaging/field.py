@@ -83,7 +83,8 @@ def find_light(data: Observation, model: Model) -> Sighting | None:
                 return None
         merged = sum(own, Components.none())
         components.append(replace(merged, flux_jy=merged.flux_jy / len(own)))
-        most_jy.append(max(one.flux_jy.sum() for one in own) * (1 if len(own) == len(present) else UNMAPPED_ROOM))
+        brightest = max(float(one.flux_jy.sum()) for one in own)
+        most_jy.append(brightest * (1 if len(own) == len(present) else UNMAPPED_ROOM))
     return Sighting(components, maps, most_jy)
 
 

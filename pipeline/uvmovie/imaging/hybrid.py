@@ -38,7 +38,7 @@ class HybridMap:
     @property
     def credible(self) -> bool:
         """On sparse coverage a scatter of false components fits too, but it predicts no baseline from the others."""
-        return self.prediction_error < CREDIBLE_ERROR and self.excess_jy < 0.04 * self.components.flux_jy.sum()
+        return self.prediction_error < CREDIBLE_ERROR and self.excess_jy < 0.04 * float(self.components.flux_jy.sum())
 
 
 def hybrid_map(model: Model, array: Interferometer, reach_rad: float) -> HybridMap:

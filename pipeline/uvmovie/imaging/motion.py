@@ -145,7 +145,7 @@ def variability_sigma(picture: Picture, array: Interferometer, flows: list[Flow]
     lasting = np.hypot(max(LASTING_ERROR, model.noise.non_closing) * np.abs(data.vis), model.instrument.refractive_jy)
     change = LinearisedChange(picture, Posterior(model, array, lasting * np.sqrt(frames - 1)), points)
     span, step = np.ptp(change.times), np.median(np.diff(change.times))
-    trials = [(np.zeros((2, 3)), lifetime) for lifetime in np.geomspace(step / 2, span, 4)]
+    trials: list[tuple[Array, float]] = [(np.zeros((2, 3)), life) for life in np.geomspace(step / 2, span, 4)]
     trials += [(change.in_beams(flow), flow.lifetime_days) for flow in flows[:1]]
     matrices, lifetimes = (np.array(values).repeat(4, 0) for values in zip(*trials, strict=True))
     evidence = change.log_evidence(matrices, np.tile([0.05, 0.15, 0.45, 1.3], len(trials)), lifetimes)

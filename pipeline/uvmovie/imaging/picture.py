@@ -48,10 +48,10 @@ class Picture:
     def laplace(self, posterior: Posterior, sketches: int, generator: torch.Generator) -> Laplace:
         return Laplace(self.estimate.prior, self.estimate.white, posterior, sketches, generator)
 
-    def at(self, white: Tensor) -> "Picture":
+    def at(self, white: Tensor) -> Picture:
         return Picture(self.model, Estimate(self.estimate.prior, white))
 
-    def with_fitted_mean(self, posterior: Posterior) -> "Picture":
+    def with_fitted_mean(self, posterior: Posterior) -> Picture:
         """The prior's mean, the penalty on faint flux and the hold on each frame, fitted to the picture.
 
         Whatever stands out in the residual image counts as light too: left empty, its place would never fill.
@@ -82,7 +82,7 @@ class Picture:
         image, area = self.stills[-1], self.mesh.area
         return min(1.0, float((core_light(image, self.beam_nodes) * area).sum() / (image * area).sum()) / FULL_CORE)
 
-    def registered(self) -> "Picture":
+    def registered(self) -> Picture:
         """With each frame held on the picture's present still."""
         if (anchor := self.model.sky.anchor) is None:
             return self

@@ -215,7 +215,7 @@ def _refined(picture: Picture, array: Interferometer, recipe: Recipe) -> Picture
     fluxes, origin, whole = picture.stills.sum(0) * old.area, (0.0, 0.0), Mesh.uniform(old.grid, old.grid.pixels)
     if picture.model.sky.anchor is not None:
         rows, columns = fluxes.sum(1) @ old.rows / fluxes.sum(), fluxes.sum(0) @ old.columns / fluxes.sum()
-        origin = rows - old.grid.centre, columns - old.grid.centre
+        origin = float(rows) - old.grid.centre, float(columns) - old.grid.centre
     brightest = old.resample(picture.images.amax((0, 1)).numpy(force=True), whole, origin)
     mesh = mesh_for(brightest, whole, data.beam_rad, recipe.oversampling, recipe.nodes)
     prior = picture.estimate.prior

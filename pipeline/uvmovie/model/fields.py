@@ -62,7 +62,7 @@ class FieldPrior:
         still_rms: float,
         residual_rms: float,
         broadest: float = np.inf,
-    ) -> "FieldPrior":
+    ) -> FieldPrior:
         """Power laws to start from. The still's flattens at the field's width, or at `broadest` beams."""
         basis, frequencies = time_modes(times)
         space = space_frequencies(int(STILL_MODES * beams), beams)
@@ -206,7 +206,7 @@ class FieldPrior:
         still[:, 0] = self.still_basis.T @ level @ self.still_basis / self.pixels**2 / self.still_scale[0]
         return self.join(still, residual)
 
-    def with_flow(self, advection: Advection | None, times: NDArray[np.float64], lifetime_days: float) -> "FieldPrior":
+    def with_flow(self, advection: Advection | None, times: NDArray[np.float64], lifetime_days: float) -> FieldPrior:
         """With a pattern of the same variance that is moved so, and forgets itself in about this time."""
         basis, frequencies = time_modes(times, steady=advection is not None)
         corner, rms = float(np.median(np.diff(times)) / lifetime_days), float(self.time_scale.norm())
@@ -246,7 +246,7 @@ class FieldPrior:
             Part("sky", "residual", "a Gaussian field with learned spectra in space and time", settings)
         ] * (self.frames > 1)
 
-    def inflated(self) -> "FieldPrior":
+    def inflated(self) -> FieldPrior:
         """The prior for error bars, with room for what fitting the prior to one picture has shut out.
 
         Activity may add room to vary but not take it away, the still keeps some of the freedom that it had
@@ -278,7 +278,7 @@ class Estimate:
     def pattern(self) -> Tensor:
         return self.prior.pattern(self.prior.split(self.white)[1])
 
-    def rescaled(self, prior: FieldPrior) -> "Estimate":
+    def rescaled(self, prior: FieldPrior) -> Estimate:
         """Exactly the same picture under a prior that differs only in its spectra."""
         old, (still, residual) = self.prior, self.prior.split(self.white)
         residual = (
@@ -286,7 +286,7 @@ class Estimate:
         )
         return Estimate(prior, prior.join(still * (old.still_scale / prior.still_scale).view(-1), residual))
 
-    def under(self, prior: FieldPrior, fields: Tensor | None = None, keep_pattern: bool = True) -> "Estimate":
+    def under(self, prior: FieldPrior, fields: Tensor | None = None, keep_pattern: bool = True) -> Estimate:
         """The same picture, or `fields`, as numbers of another prior."""
         ridge_modes = None
         if self.prior.ridge is not None:

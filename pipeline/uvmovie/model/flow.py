@@ -64,7 +64,7 @@ class Advection:
         self._flow, self._mesh, self._days = flow, mesh, times - (middle or (times[0] + times[-1]) / 2)
         self.map = self._sampling(-self._days)
 
-    def later(self, first_time: float, times: Array) -> "Advection":
+    def later(self, first_time: float, times: Array) -> Advection:
         """For the same patterns at other times. `first_time` is that of this one's first frame."""
         return Advection(self._flow, self._mesh, times, first_time - self._days[0])
 

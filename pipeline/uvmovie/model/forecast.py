@@ -30,7 +30,7 @@ def with_times(prior: FieldPrior, old: Array, times: Array) -> FieldPrior:
     activity = prior.activity
     if activity is not None and len(activity) == len(old):
         # Change moves on, so a new frame has at least the room that is usual for its place.
-        near, new = activity[nearest(times, old)], ~np.isclose(times[:, None], old, 0, 1e-6).any(1)
+        near, new = activity[nearest(times, old)], np.flatnonzero(~np.isclose(times[:, None], old, 0, 1e-6).any(1))
         near[new] = torch.maximum(near[new], activity.mean(0))
         activity = near
     return replace(

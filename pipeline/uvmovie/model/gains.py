@@ -40,19 +40,19 @@ class Gains:
     most_offset: float = USUAL_ERROR
 
     @classmethod
-    def unknown(cls, data: Observation, given: Array) -> "Gains":
+    def unknown(cls, data: Observation, given: Array) -> Gains:
         """Amplitudes as an a priori calibration leaves them, and free phases."""
         tracks, size = data.track.max() + 1, len(data.stations)
         usual, paired = np.full(size, USUAL_ERROR), np.isin(np.arange(size), data.pairs[data.intra_site])
         prior = GainPrior(usual, usual, np.full((tracks, size), np.inf), np.zeros((tracks, 2)))
         return cls(prior, given, paired).with_widths(usual, usual)
 
-    def with_widths(self, offset: Array, scatter: Array, excess: Array | float = 0.0) -> "Gains":
+    def with_widths(self, offset: Array, scatter: Array, excess: Array | float = 0.0) -> Gains:
         offset = np.where(self.paired, offset.clip(max=PAIRED_OFFSET), offset)
         offset, scatter = (np.where(np.isnan(self.given), width + excess, self.given) for width in (offset, scatter))
         return replace(self, prior=self.prior._replace(offset=offset, scatter=scatter))
 
-    def shifted(self, shift_rad: Array) -> "Gains":
+    def shifted(self, shift_rad: Array) -> Gains:
         return replace(self, prior=self.prior._replace(shift_rad=self.prior.shift_rad + shift_rad))
 
     def solver(self, array: Interferometer, vis: Tensor, sigma: Tensor) -> GainSolver:
@@ -68,7 +68,7 @@ class Gains:
 
     def learned(
         self, array: Interferometer, vis: Tensor, sigma: Tensor, sky: Tensor, distrust: float = DISTRUST
-    ) -> "Gains":
+    ) -> Gains:
         """Empirical Bayes: solve the gains of the visibilities `sky` under loose priors, and measure them."""
         solver = self._loose(array, vis, sigma)
         offset, scatter, lossy = _amplitude_errors(solver, sky)
@@ -83,7 +83,7 @@ class Gains:
         )
         return new._with_phases(array.observation, solver, vis, sky)
 
-    def with_bad_stations(self, array: Interferometer, vis: Tensor, sigma: Tensor, sky: Tensor) -> "Gains":
+    def with_bad_stations(self, array: Interferometer, vis: Tensor, sigma: Tensor, sky: Tensor) -> Gains:
         """From a rough picture, which shows only the stations that are far worse than the rest."""
         _, scatter, lossy = _amplitude_errors(self._loose(array, vis, sigma), sky)
         excess = (DISTRUST * (scatter - USUAL_ERROR)).clip(0, 1) * (scatter > 1.5 * np.median(scatter)) * lossy
@@ -94,7 +94,7 @@ class Gains:
         prior = GainPrior(wide, wide, np.full_like(self.prior.phase, np.inf), self.prior.shift_rad)
         return replace(self, prior=prior).solver(array, vis, sigma)
 
-    def _with_phases(self, data: Observation, free: GainSolver, vis: Tensor, sky: Tensor) -> "Gains":
+    def _with_phases(self, data: Observation, free: GainSolver, vis: Tensor, sky: Tensor) -> Gains:
         """Each track's phases are held to the file's as closely as they agree with the picture, after a shift."""
         weights, solution = free.weights.double().numpy(force=True), free(sky)
         turns = (vis * sky.conj()).sgn().numpy(force=True)

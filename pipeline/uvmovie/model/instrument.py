@@ -28,7 +28,7 @@ class Instrument:
     smearing: Complex | float = 0.0
     leaked: Complex | float = 0.0
 
-    def select(self, rows: NDArray[Any]) -> "Instrument":
+    def select(self, rows: NDArray[Any]) -> Instrument:
         names = (name for name in ("blur", "refractive_jy", "smearing", "leaked") if np.ndim(getattr(self, name)))
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 

@@ -36,13 +36,13 @@ class Noise:
         """`floor` (Jy) is added in quadrature."""
         return np.sqrt((self.plain_variance(data) + floor**2) * self.inflation) * np.where(self.held_out, IGNORED, 1)
 
-    def select(self, rows: NDArray[Any]) -> "Noise":
+    def select(self, rows: NDArray[Any]) -> Noise:
         def part(values: Any) -> Any:
             return values[rows] if np.ndim(values) else values
 
         return replace(self, inflation=part(self.inflation), held_out=part(self.held_out))
 
-    def without_spikes(self, data: Observation) -> "Noise":
+    def without_spikes(self, data: Observation) -> Noise:
         """No visibility can exceed the total flux, so those far above all others are outliers for any sky."""
         amplitudes = np.abs(data.vis)
         limit = np.array([2.5 * np.quantile(amplitudes[data.band == k], 0.98) for k in range(data.shape[0])])[data.band]
@@ -51,7 +51,7 @@ class Noise:
 
     def learned(
         self, data: Observation, squares: Array, freedom: Array | None = None, floor: Array | float = 0.0
-    ) -> "Noise":
+    ) -> Noise:
         """From the squared residuals in the sigmas with this `floor`. The non-closing error is learned only if
         `freedom`, what the fit leaves of each visibility's two degrees, is given."""
         wanted = outlier_inflation(squares * self.inflation)

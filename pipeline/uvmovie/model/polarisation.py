@@ -74,7 +74,7 @@ class CrossHandModel:
         self._extended = data.intra_site[rows] & (model.sky.flux.extended > 0)
 
     @classmethod
-    def of_bands(cls, posterior: Posterior, images: Tensor) -> list["CrossHandModel"]:
+    def of_bands(cls, posterior: Posterior, images: Tensor) -> list[CrossHandModel]:
         """One for each band of a total-intensity movie (B, T, n, n)."""
         total = posterior.sky(images)
         solved = total.numpy(force=True), posterior.gains(total)[0].numpy(force=True)

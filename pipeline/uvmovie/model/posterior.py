@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uvmovie.campaign.observation import Array, Observation
+from uvmovie.campaign.observation import Array, Mask, Observation
 from uvmovie.model.instrument import Instrument
 from uvmovie.model.interferometer import Interferometer
 from uvmovie.model.noise import Noise
@@ -28,23 +28,23 @@ class Model:
     instrument: Instrument
     noise: Noise
 
-    def with_sky(self, **changes: Any) -> "Model":
+    def with_sky(self, **changes: Any) -> Model:
         return replace(self, sky=replace(self.sky, **changes))
 
-    def with_instrument(self, **changes: Any) -> "Model":
+    def with_instrument(self, **changes: Any) -> Model:
         return replace(self, instrument=replace(self.instrument, **changes))
 
-    def with_noise(self, **changes: Any) -> "Model":
+    def with_noise(self, **changes: Any) -> Model:
         return replace(self, noise=replace(self.noise, **changes))
 
-    def on(self, mesh: Mesh) -> "Model":
+    def on(self, mesh: Mesh) -> Model:
         """For judging a finished movie on another mesh, where nothing need be held in place."""
         return self.with_sky(mesh=mesh, anchor=None, emptiness=None)
 
     def describe(self, stations: list[str]) -> list[Part]:
         return [*self.sky.describe(), *self.instrument.describe(stations), *self.noise.describe()]
 
-    def select(self, data: Observation, rows: NDArray[Any], merge_frames: bool = False) -> "Model":
+    def select(self, data: Observation, rows: NDArray[Any], merge_frames: bool = False) -> Model:
         """The model of `data.select(rows, merge_frames)`."""
         return Model(self.sky.select(data, rows, merge_frames), self.instrument.select(rows), self.noise.select(rows))
 
@@ -53,10 +53,12 @@ class Posterior:
     """-log p(images | data) = |blocks(images)|^2 / 2, beside the prior of the fields that draw the images.
 
     Images are (B, T, n, n) on the sky's mesh. Gains are solved for each. `floor` (Jy) is added to the noise,
-    which smooths the way while a fit is still far off.
+    which smooths the way while a fit is still far off. `scale_tracks` (tracks, 1) marks those that set the flux scale.
     """
 
-    def __init__(self, model: Model, array: Interferometer, floor: Array | float = 0.0) -> None:
+    def __init__(
+        self, model: Model, array: Interferometer, floor: Array | float = 0.0, scale_tracks: Mask | bool = True
+    ) -> None:
         self.model, self.array = model, array
         data, instrument = array.observation, model.instrument
         self.operator = array.fourier(model.sky.mesh)
@@ -71,8 +73,10 @@ class Posterior:
         )
         self._scale = None
         if instrument.gains is not None and model.sky.flux.held_jy is None:
-            weights = instrument.gains.scale_weights(data)
-            self._scale = array.tensor(weights / weights.sum((1, 2), keepdims=True) / SCALE_TOLERANCE)
+            weights = instrument.gains.scale_weights(data) * scale_tracks
+            totals = weights.sum((1, 2)) + 1e-12
+            self._scale = array.tensor(weights / totals[:, None, None] / SCALE_TOLERANCE)
+            self._scale_noise = array.tensor((totals > 1e-6) * totals**-0.5 / SCALE_TOLERANCE)
         self._intra_site = array.tensor(data.intra_site * model.sky.flux.extended)
 
     @cached_property
@@ -131,10 +135,8 @@ class Posterior:
         for name, block in self.named(sizes).items():
             if name in ("centroid", "registration", "unseen flux", "faint flux"):
                 block.zero_()
-            elif name == "flux scale" and (gains := self.model.instrument.gains):
-                block *= self.array.tensor(
-                    gains.scale_weights(self.array.observation).sum((1, 2)) ** -0.5 / SCALE_TOLERANCE
-                )
+            elif name == "flux scale":
+                block *= self._scale_noise
         return sizes
 
     def squares(self, images: Tensor) -> Array:

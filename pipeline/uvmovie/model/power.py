@@ -25,7 +25,7 @@ class Spectrum:
     @classmethod
     def power_law(
         cls, log_frequency: Array, knots: int, index: float, corner: float, rms: float, spatial: bool = True
-    ) -> "Spectrum":
+    ) -> Spectrum:
         """(f^2 + corner^2)^-index, scaled so that modes at these frequencies sum to a field of this rms."""
         places = np.linspace(log_frequency.min(), max(log_frequency.max(), log_frequency.min() + 1), knots)
         values = -index * np.log(np.exp(2 * places) + corner**2)
@@ -35,13 +35,13 @@ class Spectrum:
     def amplitude(self, log_frequency: Array) -> Array:
         return np.exp(np.interp(log_frequency, self.knots, self.values) / 2)
 
-    def capped(self, growth: float) -> "Spectrum":
+    def capped(self, growth: float) -> Spectrum:
         """With no more fine detail than `growth` (in log variance) above its start."""
         return replace(
             self, values=np.minimum(self.values, self.start + growth + 4 * (FINE - 0.3 - self.knots).clip(0))
         )
 
-    def learn(self, log_frequency: Array, fitted: Array, expected: Array, pull: float = 0) -> tuple["Spectrum", Array]:
+    def learn(self, log_frequency: Array, fitted: Array, expected: Array, pull: float = 0) -> tuple[Spectrum, Array]:
         """One step up the evidence (MacKay's update), and the factor by which it changes each mode's variance.
 
         `fitted` is the square of each whitened mode at the optimum, and `expected` its mean for skies

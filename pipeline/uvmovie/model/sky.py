@@ -39,7 +39,7 @@ class Flux:
     most_unseen: Array | float = MOST_UNSEEN
     most_jy: Array | float = 1e30
 
-    def penalty(self, array: Interferometer, sky: "Sky") -> Penalty:
+    def penalty(self, array: Interferometer, sky: Sky) -> Penalty:
         data = array.observation
         if self.held_jy is not None:
             held = array.tensor(self.held_jy)
@@ -56,7 +56,7 @@ class Flux:
         return _unseen_and_faint(array, sky)
 
 
-def _unseen_and_faint(array: Interferometer, sky: "Sky") -> Penalty:
+def _unseen_and_faint(array: Interferometer, sky: Sky) -> Penalty:
     """Both are on shares of the flux that the shortest baselines see, so that no gain can lower them."""
     data = array.observation
     nearest, most = data.shortest_rows, array.tensor(sky.flux.most_unseen)
@@ -94,7 +94,7 @@ class Anchor:
     beams: float = TIGHTLY
     stills: Array | None = None
 
-    def penalty(self, array: Interferometer, sky: "Sky") -> Penalty:
+    def penalty(self, array: Interferometer, sky: Sky) -> Penalty:
         mesh, beam, scale = sky.mesh, array.observation.beam_rad, 1 / sky.flux.rough_jy
         apart = (mesh.places_rad.reshape(-1, 2) - self.centre_rad) / beam / self.beams
         lever = array.tensor(np.c_[apart, np.ones(len(apart))] * mesh.area.reshape(-1, 1))
@@ -139,7 +139,7 @@ class Sky:
     def penalties(self, array: Interferometer) -> list[Penalty]:
         return [part.penalty(array, self) for part in (self.flux, self.anchor) if part is not None]
 
-    def select(self, data: Observation, rows: NDArray[Any], merge_frames: bool) -> "Sky":
+    def select(self, data: Observation, rows: NDArray[Any], merge_frames: bool) -> Sky:
         if self.flux.held_jy is None:
             return self
         held = self.flux.held_jy[np.ix_(np.unique(data.band[rows]), np.unique(data.frame[rows]))]

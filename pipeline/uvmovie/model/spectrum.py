@@ -28,7 +28,7 @@ class BandMixing:
     opaque: Tensor
 
     @classmethod
-    def of(cls, bands_hz: Array, opaque: Tensor) -> "BandMixing":
+    def of(cls, bands_hz: Array, opaque: Tensor) -> BandMixing:
         logs = np.log(bands_hz / bands_hz.mean())
         polynomials = np.linalg.qr(np.vander(logs, increasing=True))[0] * len(logs) ** 0.5
         sizes = np.array([FIRST_SIZES[min(k, 2)] for k in range(len(logs))])
@@ -49,7 +49,7 @@ class BandMixing:
     def terms(self, fields: Tensor, block: int) -> Tensor:
         return torch.tensordot(self.polynomials.T, fields, 1) / (len(fields) * self._maps[block])
 
-    def learned(self, fitted: Array, expected: Array) -> "BandMixing":
+    def learned(self, fitted: Array, expected: Array) -> BandMixing:
         """MacKay's update, from each term's sum (2, B) of squared white numbers, as fitted and as expected."""
         ratios = np.sqrt((fitted + 5) / (expected + 5))
         return replace(self, sizes=(self.sizes * (ratios / ratios[:, :1]).clip(0.5, 2)).clip(LEAST_SIZE, 1))

@@ -14,7 +14,7 @@ def saved_about(movie: Movie) -> dict[str, Any]:
     """Empty unless the measurements beside the movie are its own."""
     try:
         saved = read_json(movie.path.with_name("measurements.json"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     own = isinstance(saved, dict) and saved.get("mjd") == movie.times_mjd.tolist()
     return {key: saved.get(key) for key in ABOUT} if own else {}

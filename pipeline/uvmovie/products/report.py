@@ -15,7 +15,7 @@ from uvmovie.products.about import ABOUT, measurements_of, saved_about
 from uvmovie.products.contours import contour_figure
 from uvmovie.products.figures import spacetime_figure
 from uvmovie.products.player import TEMPLATES, data_url, player
-from uvmovie.products.style import Layer, Style, date_label, make_layer
+from uvmovie.products.style import Layer, Style, date_label, make_layer, standard_look
 from uvmovie.storage import atomic, write_csv, write_json, write_text
 from uvmovie.units import format_angle
 
@@ -81,6 +81,7 @@ def _small_plots(measurements: Measurements, layer: Layer, style: Style) -> dict
     return {group: _embedded(own) for group, own in plots.items()}
 
 
+@standard_look
 def write_report(movie: Movie, style: Style, about: Mapping[str, Any] | None = None) -> None:
     """`about` holds what the user said of the run (see `ABOUT`). Without it, the last report's is used."""
     given = saved_about(movie) if about is None else about

@@ -36,7 +36,7 @@ UNITS = {"mas_per_year": "mas / yr", "jy_per_beam": "Jy / beam", "jy": "Jy", "ma
 UNITS |= {"k": "K", "hz": "Hz"}
 
 
-def _table(rows: Sequence[Mapping[str, Any]]) -> "QTable":
+def _table(rows: Sequence[Mapping[str, Any]]) -> QTable:
     """The columns of the CSV file, with units, and NaN for what is not known."""
     from astropy.table import Column, QTable
 
@@ -60,7 +60,7 @@ class Result(Movie):
 
         return notebook_html(self)
 
-    def array(self, name: str) -> "dask.array.Array":
+    def array(self, name: str) -> dask.array.Array:
         """A stack of frames in movie.h5 as a lazy array, which holds no file open."""
         import dask.array
 
@@ -69,19 +69,19 @@ class Result(Movie):
         return dask.array.from_array(stack, chunks, name=False, meta=np.empty((0,) * stack.ndim, stack.dtype))
 
     @property
-    def frames(self) -> "dask.array.Array":
+    def frames(self) -> dask.array.Array:
         return self.array("I")
 
     @property
-    def spread(self) -> "dask.array.Array":
+    def spread(self) -> dask.array.Array:
         return self.array("I_std")
 
     @property
-    def samples(self) -> "dask.array.Array":
+    def samples(self) -> dask.array.Array:
         return self.array("samples")
 
     @property
-    def alternatives(self) -> list["dask.array.Array"]:
+    def alternatives(self) -> list[dask.array.Array]:
         """Other movies that fit about as well."""
         return [self.array(name) for name in self.alternative_names]
 
@@ -92,13 +92,13 @@ class Result(Movie):
         return astropy.units.Unit("Jy / pix")
 
     @property
-    def times(self) -> "Time":
+    def times(self) -> Time:
         from astropy.time import Time
 
         return Time(self.times_mjd, format="mjd")
 
     @property
-    def wcs(self) -> "WCS":
+    def wcs(self) -> WCS:
         """For the arrays as they are here, with row 0 to the north."""
         from astropy.wcs import WCS
 
@@ -111,7 +111,7 @@ class Result(Movie):
         """With the core, path and redshift that the run was given."""
         return measurements_of(self, saved_about(self))
 
-    def measure(self, core: Any = None, redshift: Any = None) -> "Result":
+    def measure(self, core: Any = None, redshift: Any = None) -> Result:
         """The same result, measured from another `core` (east, north) or at another `redshift`. No file changes."""
         changes: dict[str, Any] = {} if core is None else {"core_rad": offset_rad(core)}
         if redshift is not None:
@@ -121,29 +121,29 @@ class Result(Movie):
         return other
 
     @property
-    def components(self) -> "QTable":
+    def components(self) -> QTable:
         """Gaussian components, with a row for each in each epoch."""
         kinematics = self.measurements.kinematics
         return _table(kinematics.components if kinematics else [])
 
     @property
-    def kinematics(self) -> "QTable":
+    def kinematics(self) -> QTable:
         """Speeds, directions and ejection dates, with a row for each component that was followed."""
         kinematics = self.measurements.kinematics
         return _table(kinematics.motions if kinematics else [])
 
     @property
-    def ridge(self) -> "QTable":
+    def ridge(self) -> QTable:
         """The ridge line, and the width and opening angle along it."""
         return _table(self.measurements.ridge)
 
     @property
-    def core_shift(self) -> "QTable":
+    def core_shift(self) -> QTable:
         """How far each band's core lies downstream of the highest band's."""
         return _table(self.measurements.core_shift)
 
     @property
-    def ridge_spectrum(self) -> "QTable":
+    def ridge_spectrum(self) -> QTable:
         """The spectral index along the ridge or round the ring, in each frame."""
         return _table(self.measurements.index_rows)
 
@@ -158,7 +158,7 @@ class Result(Movie):
         return spectra.fixed(self, "rotation_measure")
 
     @property
-    def ring(self) -> "QTable | None":
+    def ring(self) -> QTable | None:
         """Diameter, width, bright-side angle and flux of each frame; None where there is no ring."""
         from astropy.table import QTable
 
@@ -171,7 +171,7 @@ class Result(Movie):
         return table
 
     @property
-    def polarisation(self) -> "QTable":
+    def polarisation(self) -> QTable:
         """Fractions, the electric vector's angle and beta_2 of each frame."""
         from astropy.table import QTable
 
@@ -179,14 +179,14 @@ class Result(Movie):
         return QTable({"time": self.times, **dict(list(self.measurements.polarisation_columns().items())[1:])})
 
     @property
-    def leakage(self) -> "QTable":
+    def leakage(self) -> QTable:
         from astropy.table import QTable
 
         self.dataset("Q")
         return QTable([{"station": name, **terms} for name, terms in self.checks["polarisation"]["leakage"].items()])
 
     @property
-    def fit(self) -> "QTable":
+    def fit(self) -> QTable:
         from astropy.table import QTable
 
         return QTable({"time": self.times, "chi2": self.chi2_by_frame})
@@ -205,7 +205,7 @@ class Result(Movie):
 
     def blurred(
         self, major: Any = None, minor: Any = None, angle_deg: Any = 0.0, name: str = "I", unit: Any = "Jy/pixel"
-    ) -> "dask.array.Array":
+    ) -> dask.array.Array:
         """The frames convolved with a Gaussian of these FWHMs, by default the array's beam, in Jy/pixel or Jy/beam."""
         spelt = str(unit).lower().replace(" ", "")
         if spelt not in ("jy/pixel", "jy/pix", "jy/beam"):
@@ -247,7 +247,7 @@ class Result(Movie):
 
             return ehtim.movie.load_hdf5(str(self.path), pulse=ehtim.observing.pulses.deltaPulse2D)
 
-    def plot_frame(self, index: int = 0, ax: "Axes | None" = None, layer: str = "I", **style: Any) -> "Axes":
+    def plot_frame(self, index: int = 0, ax: Axes | None = None, layer: str = "I", **style: Any) -> Axes:
         """`layer` is dirty, residual, spectral_index, rotation_measure, or a Stokes parameter or its spread, such as
         Q or I_std. `style` takes cmap, stretch and beam, as `uvmovie render` does."""
         from uvmovie.products import bands, figures
@@ -262,14 +262,14 @@ class Result(Movie):
             raise InputError(f"There is no frame {index}. Give a whole number from 0 to {len(self) - 1}.")
         return int(index) % len(self)
 
-    def plot_contours(self, index: int | None = None, ax: "Axes | None" = None, components: bool = False) -> "Axes":
+    def plot_contours(self, index: int | None = None, ax: Axes | None = None, components: bool = False) -> Axes:
         """The restored map of one frame, or with no `index` the stacked map."""
         from uvmovie.products import contours, figures
 
         index = None if index is None else self._index(index)
         return contours.plot_contours(self.measurements, index, ax or figures.new_axes(), components)
 
-    def plot_kinematics(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_kinematics(self, ax: Axes | None = None) -> Axes:
         """Each component's distance from the core against time."""
         from uvmovie.products import figures, jets
 
@@ -279,7 +279,7 @@ class Result(Movie):
             )
         return jets.plot_kinematics(kinematics, ax or figures.new_axes())
 
-    def plot_spacetime(self, ax: "Axes | None" = None, path: Any = None, **style: Any) -> "Axes":
+    def plot_spacetime(self, ax: Axes | None = None, path: Any = None, **style: Any) -> Axes:
         from uvmovie.products import figures
         from uvmovie.products.style import Style
 

@@ -24,7 +24,7 @@ def write_stacks(
     count: int,
     bands_hz: NDArray[np.float64],
     scale_errors: NDArray[np.float64],
-    noise_jy: Frames,
+    noise_jy: NDArray[np.floating],
     report: Callable[[float], None],
 ) -> float | None:
     """`files` holds movie.h5 and then any others, each with its band. `stokes` and the samples are (S, B, T, N, N).

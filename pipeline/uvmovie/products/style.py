@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib import colors, ticker
 
@@ -18,6 +19,8 @@ from uvmovie.units import to_datetime
 
 STRETCHES = {"auto": "", "linear": "", "sqrt": ", square-root scale", "log": ", log scale"}
 LOG_RANGE = 2e3
+# A decorator for what is published. Its layout is for matplotlib's own fonts, which importing ehtim changes.
+standard_look = matplotlib.style.context("default")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from uvmovie.analysis.sampling import Array, blur
 from uvmovie.errors import RunError
 from uvmovie.products import figures
 from uvmovie.products.maps import frame_path
-from uvmovie.products.style import Layer, Style, date_label, make_layer
+from uvmovie.products.style import Layer, Style, date_label, make_layer, standard_look
 from uvmovie.storage import atomic
 
 PANEL_WIDTH, HEIGHT, SKY, LEFT, TOP, DPI = 672, 560, 480, 80, 16, 112
@@ -127,6 +127,7 @@ def _saved(canvas: Canvas, result: Movie, folder: str, stem: str) -> Iterator[Im
         yield picture
 
 
+@standard_look
 def write_pictures(result: Movie, style: Style, name: str, video: bool = False) -> None:
     """A PNG for each frame of I or dirty, and with `video` also movie.mp4."""
     pictures = _saved(Canvas(result, [make_layer(result, name, style)]), result, *STACKS[name])
@@ -136,6 +137,7 @@ def write_pictures(result: Movie, style: Style, name: str, video: bool = False) 
         pass
 
 
+@standard_look
 def render_video(
     result: Movie, path: Path, style: Style, rate: float | None, seconds: float | None, beside: Sequence[str]
 ) -> None:

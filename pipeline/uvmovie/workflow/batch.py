@@ -38,7 +38,7 @@ class Batch:
     failures: dict[str, InputError | RunError] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, plan: Plan) -> "Batch":
+    def of(cls, plan: Plan) -> Batch:
         return cls(Path(plan.out), {"": plan})
 
     @property

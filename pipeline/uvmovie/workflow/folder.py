@@ -41,7 +41,7 @@ def read_ledgers(folder: Path) -> dict[str, Ledger]:
     for path in folder.glob(".uvmovie-*.json"):
         try:
             ledgers[path.stem.removeprefix(".uvmovie-")] = Ledger(**read_json(path))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(f"{path}: this record of uvmovie's files is damaged. Give another --out.") from None
     if not set(ledgers) - set(PLOTS):
         ledgers |= {kind: Ledger({n: [UNKNOWN] for n in names}) for kind, names in unrecorded_results(folder).items()}

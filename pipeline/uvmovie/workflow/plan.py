@@ -60,7 +60,7 @@ class Request:
         kind: str = "run",
         fresh: Any = False,
         freeze: Any = False,
-    ) -> "Request":
+    ) -> Request:
         """A request that has all but its inputs."""
         preset, device = str(preset).lower(), str(device).lower()
         if preset not in PRESETS:
@@ -74,14 +74,14 @@ class Request:
         seed = whole("The seed", seed, 0)
         return cls(preset=preset, seed=seed, device=device, data_dir=folder, kind=kind, fresh=fresh, freeze=freeze)
 
-    def of_manifest(self, path: Path) -> "Request":
+    def of_manifest(self, path: Path) -> Request:
         return replace(self, content=read_yaml(path), base=str(path.absolute().parent), origin=str(path))
 
-    def of_files(self, paths: list[Path]) -> "Request":
+    def of_files(self, paths: list[Path]) -> Request:
         content = {"files": list(map(str, paths))}
         return replace(self, content=content, base=str(Path.cwd()), origin=paths[0].name, bare=True)
 
-    def overridden(self, settings: Mapping[str, Any]) -> "Request":
+    def overridden(self, settings: Mapping[str, Any]) -> Request:
         if not isinstance(settings, Mapping):
             raise InputError(f"settings is {settings!r}. Give a dictionary of manifest keys.")
         if not settings or not isinstance(self.content, Mapping):
@@ -137,14 +137,14 @@ class Plan:
         return [f"work/epochs/{fingerprint(shared, [digest for _, digest in epoch])}.h5" for epoch in self.epochs]
 
     @cached_property
-    def ingest_jobs(self) -> dict[str, "Plan"]:
+    def ingest_jobs(self) -> dict[str, Plan]:
         """The receipt of each job that reads epochs, and the part of this plan that holds those epochs."""
         starts, load = [0], 0
         for index, size in enumerate(self.sizes):
             if load and load + size > JOB_BYTES:
                 starts, load = [*starts, index], 0
             load += size
-        parts = map(slice, starts, [*starts[1:], None])
+        parts = map(slice, starts, [*starts[1:], None], strict=True)
         plans = [replace(self, epochs=self.epochs[part], sizes=self.sizes[part]) for part in parts]
         return {f"work/epochs/{fingerprint(plan.epoch_files)}.json": plan for plan in plans}
 
@@ -239,6 +239,6 @@ class Plan:
         return f"work/plans/{fingerprint(asdict(self))}.json"
 
     @classmethod
-    def load(cls, path: Path) -> "Plan":
+    def load(cls, path: Path) -> Plan:
         content = read_json(path)
         return cls(**{**content, "request": Request(**content["request"])})
