@@ -51,10 +51,11 @@ class Picture:
     def at(self, white: Tensor) -> Picture:
         return Picture(self.model, Estimate(self.estimate.prior, white))
 
-    def with_fitted_mean(self, posterior: Posterior) -> Picture:
+    def with_fitted_mean(self, posterior: Posterior, trust: float = 1.0) -> Picture:
         """The prior's mean, the penalty on faint flux and the hold on each frame, fitted to the picture.
 
         Whatever stands out in the residual image counts as light too: left empty, its place would never fill.
+        The mean moves the share `trust` of the way, or further if the light is in cores, which a still cannot draw.
         """
         mesh, prior, array = self.mesh, self.estimate.prior, posterior.array
         missing, noise = self._missing(posterior)
@@ -68,10 +69,10 @@ class Picture:
         mean = [
             mean_around(image, mesh, self.beam_nodes, *own) for image, *own in zip(light, seen, coarseness, strict=True)
         ]
+        core_weight = self._core_weight()
+        moved = torch.lerp(prior.mean, array.tensor(mean)[:, None], max(trust, core_weight))
         fields = torch.logaddexp(self.estimate.fields, array.tensor(np.log(missing + 1e-30))[:, None])
-        estimate = self.estimate.under(
-            replace(prior, mean=array.tensor(mean)[:, None], core_weight=self._core_weight())
-        )
+        estimate = self.estimate.under(replace(prior, mean=moved, core_weight=core_weight))
         still, pattern = prior.split(estimate.white)
         if missing.any():
             still = prior.split(self.estimate.under(estimate.prior, fields).white)[0]

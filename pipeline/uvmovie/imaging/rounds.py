@@ -17,6 +17,9 @@ from uvmovie.model.structure import RidgeFilter, activity
 from uvmovie.presets import Recipe
 
 GRAVE_NON_CLOSING = 0.018
+# In parameters of the still that the data fix. With fewer than the first, a prior's mean that followed the picture
+# would only confirm the picture's errors. With more than the second, it follows in full.
+FIXED_STILL = (48, 75)
 # In parameters that the data fix, for each frame.
 KNOWN_CHANGE = 5.0
 # A pattern that a flow carries is seen again in every frame, so its heavy tails would confirm themselves.
@@ -80,8 +83,9 @@ def fit_round(
 
     # Gains that take much of the data's freedom can mimic sharpness, and let frames wander.
     looseness = min(1.0, float(2 - posterior.freedom().mean()) / 0.6)
+    fixed_still, fixed_change = (float(part.square().sum()) for part in learned.split(recovered))
     # Where the data fix little of the change, its heavy tails would be learned from noise.
-    known = min(1.0, float(learned.split(recovered)[1].square().sum()) / (KNOWN_CHANGE * learned.frames))
+    known = min(1.0, fixed_change / (KNOWN_CHANGE * learned.frames))
     strength = variant.activity * (0.7 + 0.3 * looseness) * known**2
     prior = _with_activity(picture, strength * (1 if learned.advection is None else MOVED_ACTIVITY))
     prior = replace(prior, mixing=mixing)
@@ -90,7 +94,8 @@ def fit_round(
         prior = replace(prior, ridge=_ridge_spectrum(learned.still, power), unguided=learned.still)
     if prior.ridge is not None:
         prior = replace(prior, ridge_filter=RidgeFilter(picture.stills[-1], picture.beam_nodes, variant.ridge_beams))
-    return Picture(model, picture.estimate.under(prior)).with_fitted_mean(posterior), figures
+    trust = float(np.interp(fixed_still, FIXED_STILL, (0, 1)))
+    return Picture(model, picture.estimate.under(prior)).with_fitted_mean(posterior, trust), figures
 
 
 def _figures(picture: Picture, posterior: Posterior, squares: Array, recovered: Tensor) -> dict[str, float | None]:
