@@ -22,8 +22,6 @@ GRAVE_NON_CLOSING = 0.018
 FIXED_STILL = (48, 75)
 # In parameters that the data fix, for each frame.
 KNOWN_CHANGE = 5.0
-# A pattern that a flow carries is seen again in every frame, so its heavy tails would confirm themselves.
-MOVED_ACTIVITY = 0.3
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,8 @@ def fit_round(
     # Where the data fix little of the change, its heavy tails would be learned from noise.
     known = min(1.0, fixed_change / (KNOWN_CHANGE * learned.frames))
     strength = variant.activity * (0.7 + 0.3 * looseness) * known**2
-    prior = _with_activity(picture, strength * (1 if learned.advection is None else MOVED_ACTIVITY))
+    # A pattern that a flow carries is seen again in every frame, so its heavy tails would confirm themselves.
+    prior = _with_activity(picture, strength) if learned.advection is None else picture.estimate.prior
     prior = replace(prior, mixing=mixing)
     if prior.ridge is None and not floor:
         power = variant.ridge_power + 1.5 - 2 * doubt - 2 * looseness
@@ -136,10 +135,7 @@ def _with_activity(picture: Picture, strength: float) -> FieldPrior:
     if prior.frames < 3:
         return prior
     light = picture.images[-1:].mean(1, keepdim=True)
-    if prior.advection is None:
-        pattern = estimate.fields - estimate.fields.median(1, keepdim=True).values
-    else:
-        pattern, light = estimate.pattern, prior.advection.undo(light.expand(-1, prior.frames, -1, -1))
+    pattern = estimate.fields - estimate.fields.median(1, keepdim=True).values
     size = pattern.square().mean(0).sqrt().numpy(force=True)
     return replace(
         prior, activity=prior.tensor(activity(size, light[0].numpy(force=True), prior.beam_pixels, strength))

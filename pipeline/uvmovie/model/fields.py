@@ -23,6 +23,8 @@ STILL_MODES, RESIDUAL_MODES = 8, 6
 STILL_ROOM = 4.0
 # The mean follows the picture at the scale of the beam too, which makes the still seem better known than it is.
 COARSE_ROOM = 2.0
+# In log variance: at all scales, and for each e-fold beyond half the longest baseline.
+PATTERN_ROOM = (0.7, 2.5)
 
 
 @dataclass(frozen=True)
@@ -258,7 +260,7 @@ class FieldPrior:
             ridge = replace(ridge, values=ridge.values + 1.5)
         still = replace(still, values=still.values + COARSE_ROOM * (FINE + 0.5 - still.knots).clip(0, 1))
         still = replace(still, values=still.values + STILL_ROOM * self.core_weight * (still.knots - FINE).clip(0, 1.5))
-        space = replace(self.space, values=self.space.values + 0.7 + 1.5 * fineness)
+        space = replace(self.space, values=self.space.values + PATTERN_ROOM[0] + PATTERN_ROOM[1] * fineness)
         activity = None if self.activity is None else self.activity.clamp(min=1)
         return replace(self, still=still, ridge=ridge, space=space, activity=activity)
 

@@ -145,7 +145,7 @@ class Forecast:
     @cached_property
     def _activity(self) -> Tensor:
         ones = torch.ones_like(self._prior.mean[0]).expand(self._prior.frames, -1, -1)
-        return ones if self._prior.activity is None else self._carried(ones * self._prior.activity)
+        return ones if self._prior.activity is None else self._prior.activity * ones
 
     def surprise(self, expected: Tensor, frames: Labels) -> Surprise:
         """The prior of some `frames`, which include the new ones. The others stay as they are."""
