@@ -131,15 +131,13 @@ def _held_out_chi2(posterior: Posterior, squares: Array, errors: Tensor) -> floa
 
 
 def _with_activity(picture: Picture, strength: float) -> FieldPrior:
-    prior, estimate = picture.estimate.prior, picture.estimate
+    prior = picture.estimate.prior
     if prior.frames < 3:
         return prior
-    light = picture.images[-1:].mean(1, keepdim=True)
-    pattern = estimate.fields - estimate.fields.median(1, keepdim=True).values
-    size = pattern.square().mean(0).sqrt().numpy(force=True)
-    return replace(
-        prior, activity=prior.tensor(activity(size, light[0].numpy(force=True), prior.beam_pixels, strength))
-    )
+    # On a GPU torch has no deterministic median along an axis.
+    fields = picture.estimate.fields.cpu()
+    size = (fields - fields.median(1, keepdim=True).values).square().mean(0).sqrt().numpy(force=True)
+    return replace(prior, activity=prior.tensor(activity(size, picture.stills[-1:], prior.beam_pixels, strength)))
 
 
 def _ridge_spectrum(still: Spectrum, power: float) -> Spectrum:
