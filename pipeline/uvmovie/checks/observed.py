@@ -34,6 +34,7 @@ class Peak:
 
 
 NO_PEAK = Peak(0.0, 0.0, np.zeros(2))
+GROSS_MISS = 0.1
 
 
 def _judging_noise(posterior: Posterior, movie: torch.Tensor) -> Noise:
@@ -45,9 +46,9 @@ def _judging_noise(posterior: Posterior, movie: torch.Tensor) -> Noise:
     data, most = posterior.array.observation, min(2.5 * noise.ceiling + 0.002, MOST_NON_CLOSING)
     powers = posterior.squares(movie) * posterior.sigma.numpy() ** 2
     known = np.hypot(data.sigma, refractive), np.abs(data.vis), posterior.freedom()
-    return replace(
-        noise, non_closing=max(noise.non_closing, least_extra_noise(powers, *known, most, OUTLIER_SIGMAS**2))
-    )
+    # A bright visibility that is missed by a few per cent shows a non-closing error, however many sigmas that is.
+    cap = np.where(powers < (GROSS_MISS * np.abs(data.vis)) ** 2, np.inf, OUTLIER_SIGMAS**2)
+    return replace(noise, non_closing=max(noise.non_closing, least_extra_noise(powers, *known, most, cap)))
 
 
 class Observed:

@@ -73,7 +73,7 @@ class Noise:
 
 
 def least_extra_noise(
-    powers: Array, sigma: Array, amplitudes: Array, freedom: Array | float, most: float, cap: float = np.inf
+    powers: Array, sigma: Array, amplitudes: Array, freedom: Array | float, most: float, cap: Array | float = np.inf
 ) -> float:
     """The least share of the amplitudes that, added to sigma in quadrature, explains residuals whose squared sizes
     are `powers`, to within one unit of log likelihood. No squared residual counts for more than `cap`."""
