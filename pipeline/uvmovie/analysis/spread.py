@@ -17,10 +17,12 @@ class Spread:
     def __init__(self, movie: Array, grid: Grid, resolution_rad: float) -> None:
         self._movie, self._grid, self._resolution_rad, self._count = movie, grid, resolution_rad, 0
         self._squares, self._motion_squares = np.zeros_like(movie), np.zeros_like(movie[0])
+        self._coarse_motion = 0.0
 
     def add(self, sample: Array) -> None:
         error = sample - self._movie
         self._motion_squares += error.var(0)
+        self._coarse_motion += self._coarse_variance(error)
         self._squares += np.square(error, error)
         self._count += 1
 
@@ -48,6 +50,10 @@ class Spread:
         return self._movie.std(0) / np.sqrt(gaussian_filter(self._motion_squares / self._count, 1) + 1e-30)
 
     def motion_fixed(self) -> float:
-        """The share of the source's variance in time that the data fix; the rest is left to the prior."""
-        seen = float(self._movie.var(0).sum())
-        return seen / (seen + float(self._motion_squares.sum()) / self._count + 1e-30)
+        """The share of the source's variance in time, at half the beam, that the data fix and not the prior."""
+        seen = self._coarse_variance(self._movie)
+        return seen / (seen + self._coarse_motion / self._count + 1e-30)
+
+    def _coarse_variance(self, frames: Array) -> float:
+        starts = np.arange(0, self._grid.pixels, max(1, round(self._resolution_rad / 2 / self._grid.pixel_rad)))
+        return float(np.add.reduceat(np.add.reduceat(frames, starts, 2), starts, 1).var(0).sum())

@@ -20,7 +20,7 @@ MAPPED_EPOCHS, UNSEEN_MARGIN = 8, 1.02
 # Epochs that were not mapped may be this much brighter than any that was.
 UNMAPPED_ROOM, LEFT_OVER = 3.0, 8.0
 # An image has more freedom than some Gaussians, and should leave at most this share of what they left.
-IMAGE_LEAVES = 0.75
+IMAGE_LEAVES = 0.65
 SHARP_ERROR, POINT_SIGMAS = 0.02, 100
 MARGIN_BEAMS, MARGIN_SHARE = 5.0, 0.2
 
