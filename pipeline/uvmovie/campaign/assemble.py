@@ -17,6 +17,10 @@ from uvops.grid import Grid
 
 FIELD_BEAMS = (6.0, 16.0)
 PIXELS_PER_BEAM, FEWEST_PIXELS_PER_BEAM, FEWEST_PIXELS, MANY_PIXELS = 9.0, 3.5, 64, 512
+# A movie of fewer pixels than this in all may have more than MANY_PIXELS on a side.
+SMALL_MOVIE = 4 * 10**6
+# Bands are moved onto one another by parts of a pixel, which only a well sampled core survives.
+BAND_PIXELS_PER_BEAM = 5.0
 # Bands that were observed this close in time share a frame: in days, and as a share of the usual step in one band.
 SAME_FRAME_DAYS, SAME_FRAME_SHARE = 14.0, 0.25
 
@@ -76,7 +80,7 @@ def choose_grid(
     most = max(FEWEST_PIXELS, min(limits.PIXELS, math.isqrt(limits.MOVIE_PIXELS // (planes * len(manifest.stokes)))))
     if fov_rad is None:
         fov_rad = min(wanted[0], (pixels or most) / FEWEST_PIXELS_PER_BEAM / longest)
-        if data.observing_band.any() and pixels is None and fov_rad < 0.75 * wanted[0]:
+        if data.observing_band.any() and pixels is None and BAND_PIXELS_PER_BEAM * longest * wanted[0] > most:
             raise InputError(
                 f"{origin}: the lowest band needs a field of {format_angle(wanted[0])} and the highest has a beam of "
                 f"{format_angle(1 / longest)}, which would take over {most} pixels a side. Leave out the lowest or the "
@@ -93,7 +97,8 @@ def choose_grid(
         )
     if pixels is None:
         beams = longest * fov_rad
-        count = max(min(PIXELS_PER_BEAM * beams, MANY_PIXELS), 1.3 * FEWEST_PIXELS_PER_BEAM * beams)
+        many = max(MANY_PIXELS, math.isqrt(SMALL_MOVIE // planes))
+        count = max(min(PIXELS_PER_BEAM * beams, many), 1.3 * FEWEST_PIXELS_PER_BEAM * beams)
         pixels = max(needed, min(most, max(FEWEST_PIXELS, 32 * math.ceil(count / 32 - 0.1))))
         why = f"{pixels / (longest * fov_rad):.1f} pixels for each fringe of the longest baseline"
         choices.append(Choice("image.pixels", pixels, why))

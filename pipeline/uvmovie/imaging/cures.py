@@ -42,11 +42,11 @@ def cured_setup(data: Visibilities, manifest: Manifest, origin: str) -> tuple[Vi
 
 
 def _misfit(data: Visibilities, manifest: Manifest, setup: Setup) -> float:
-    """What a pilot fit of the epoch with most data leaves beyond the noise, as a share of the amplitudes."""
+    """What a pilot fit leaves beyond the noise, as a share of the amplitudes. It takes the middle band's best epoch."""
     whole = observation_of(data, manifest)
-    rows = whole.epoch == np.bincount(whole.epoch).argmax()
-    part = replace(setup, model=setup.model.select(whole, rows))
-    facts = (state := Member(part, Interferometer(whole.select(rows)), PILOT, 0, 0).run()).facts
+    rows = whole.band == whole.shape[0] // 2
+    part = whole.select(rows & (whole.epoch == np.bincount(whole.epoch[rows]).argmax()))
+    facts = (state := Member(unmapped(part, manifest, setup.grid, []), Interferometer(part), PILOT, 0, 0).run()).facts
     non_closing = state.picture.model.noise.non_closing
     return float(max(non_closing, FAILED * (facts["chi2"] > 1.6)) * np.sqrt(max(1, facts["chi2"])))
 

@@ -165,6 +165,10 @@ class FieldPrior:
         return (self.mean + self.still_field(still)) + self.moved(self.pattern(residual))
 
     @property
+    def coupled(self) -> bool:
+        return self.mixing is not None
+
+    @property
     def scales(self) -> tuple[Tensor, Tensor]:
         """The scale in time of each row of the two blocks that `split` gives."""
         return self.mean.new_ones(1), self.time_scale

@@ -69,6 +69,10 @@ class Surprise:
         return len(self.time_basis)
 
     @property
+    def coupled(self) -> bool:
+        return self.pattern_prior.coupled
+
+    @property
     def scales(self) -> tuple[Tensor]:
         return (self.time_scale,)
 

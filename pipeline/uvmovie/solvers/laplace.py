@@ -14,8 +14,10 @@ SKETCH_NUMBERS, MOST_PASSES = 30_000_000, 128
 
 class WhitePrior(Protocol):
     """An affine map from unit normal numbers to fields (C, T, ...). The numbers come in blocks (C, rows, modes),
-    whose rows differ only by their `scales`."""
+    whose rows differ only by their `scales`. If it is `coupled`, each field draws on the numbers of all C channels."""
 
+    @property
+    def coupled(self) -> bool: ...
     @property
     def frames(self) -> int: ...
     @property
@@ -49,9 +51,12 @@ class Laplace:
         fields = prior(white).detach().requires_grad_()
         values = residuals(fields)
         self._blank = torch.zeros_like(values)
-        sketches = min(sketches, SKETCH_NUMBERS // prior.split(white)[0].numel())
+        sketches = min(sketches, SKETCH_NUMBERS // prior.split(white)[0].numel() // len(fields) ** prior.coupled)
         passes, fold = min(-(-sketches // prior.frames), MOST_PASSES), max(1, prior.frames // sketches)
-        parts = [prior.pull_back(_pulled(values, fields, normal_like(values, generator))) for _ in range(passes)]
+        # Each coupled field has data of its own, and so gives a row of its own that spans all the channels.
+        masks = torch.eye(len(fields)).to(fields)[..., None, None, None] if prior.coupled else [1]
+        gradients = (_pulled(values, fields, normal_like(values, generator)) for _ in range(passes))
+        parts = [[self._joined(x) for x in prior.pull_back(mask * own)] for own in gradients for mask in masks]
         self._blocks = [
             _shrinkage(torch.cat(rows, 1) / passes**0.5, scale, fold)
             for rows, scale in zip(zip(*parts, strict=True), prior.scales, strict=True)
@@ -59,8 +64,16 @@ class Laplace:
 
     def _precondition(self, vector: Tensor) -> Tensor:
         """About (1 + J'J)^(-1/2), which is symmetric."""
-        blocks = zip(self.prior.split(vector), self._blocks, strict=True)
-        return torch.cat([torch.baddbmm(x, (x @ axes.mT) * shrink, axes).view(-1) for x, (axes, shrink) in blocks])
+        parts = []
+        for block, (axes, shrink) in zip(self.prior.split(vector), self._blocks, strict=True):
+            rows = self._joined(block)
+            rows = torch.baddbmm(rows, (rows @ axes.mT) * shrink, axes)
+            parts.append(rows.unflatten(2, block.shape[::2])[0].transpose(0, 1) if self.prior.coupled else rows)
+        return torch.cat([part.reshape(-1) for part in parts])
+
+    def _joined(self, block: Tensor) -> Tensor:
+        """(C, rows, modes), or (1, rows, C modes) if the channels are coupled."""
+        return block.transpose(0, 1).flatten(1)[None] if self.prior.coupled else block
 
     def energy(self, white: Tensor, noise: Tensor | float = 0, centre: Tensor | float = 0) -> Tensor:
         misfit = (self.residuals(self.prior(white)) + noise).square().sum(dtype=torch.float64)
