@@ -49,7 +49,7 @@ def test_optimisers_find_known_answers():
     def rosenbrock(x):
         return (1 - x[0]) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2
 
-    found = lbfgs(rosenbrock, torch.tensor([-1.2, 1.0]).double(), 2000, 1e-14)
+    found = lbfgs(rosenbrock, torch.tensor([-1.2, 1.0]).double(), 2000, 1e-14)[0]
     np.testing.assert_allclose(found, 1, atol=1e-4)
     matrix = torch.tensor([[4.0, 1], [1, 3]])
     np.testing.assert_allclose(

@@ -17,6 +17,9 @@ from uvmovie.model.structure import RidgeFilter, activity
 from uvmovie.presets import Recipe
 
 GRAVE_NON_CLOSING = 0.018
+# Priors that are learned from a picture far from its MAP lead it further astray. So the descent goes on, with a new
+# preconditioner, while its last steps still lower the energy by this share.
+UNSETTLED, MOST_DESCENTS = 0.02, 4
 # In parameters of the still that the data fix. With fewer than the first, a prior's mean that followed the picture
 # would only confirm the picture's errors. With more than the second, it follows in full.
 FIXED_STILL = (48, 75)
@@ -57,8 +60,11 @@ def fit_round(
     Also returns the figures by which the fit is judged and compared with others.
     """
     posterior = Posterior(picture.model, array, floor)
-    laplace = picture.laplace(posterior, recipe.sketches, generator)
-    picture = picture.at(laplace.maximise(recipe.evaluations, centre=centre))
+    for _ in range(MOST_DESCENTS):
+        laplace = picture.laplace(posterior, recipe.sketches, generator)
+        picture = picture.at(laplace.maximise(recipe.evaluations, centre=centre))
+        if laplace.last_gain < UNSETTLED:
+            break
     noise, truth = laplace.draw()
     recovered, left = laplace.recover(picture.estimate.white, noise, truth, recipe.recovery_steps)
     squares, expected = posterior.squares(picture.images), posterior.named(left)["visibilities"]

@@ -82,9 +82,12 @@ class Laplace:
     def maximise(
         self, evaluations: int, start: Tensor | None = None, noise: Tensor | float = 0, centre: Tensor | float = 0
     ) -> Tensor:
-        """The nearest MAP; `noise` moves the data and `centre` the prior's mean."""
+        """The nearest MAP; `noise` moves the data and `centre` the prior's mean.
+
+        `last_gain` is then the share of the energy that the last few steps took off.
+        """
         origin = self.white if start is None else start
-        step = lbfgs(
+        step, self.last_gain = lbfgs(
             lambda step: self.energy(origin + self._precondition(step), noise, centre),
             torch.zeros_like(origin),
             evaluations,

@@ -9,8 +9,11 @@ from torch import Tensor
 
 def lbfgs(
     objective: Callable[[Tensor], Tensor], start: Tensor, evaluations: int, tolerance: float, memory: int = 12
-) -> Tensor:
-    """Minimise a function whose curvature is near 1, until five steps together gain under `tolerance`."""
+) -> tuple[Tensor, float]:
+    """Minimise a positive function whose curvature is near 1, until five steps together gain under `tolerance`.
+
+    Also returns the share of the function that the last five steps gained.
+    """
 
     def evaluate(point: Tensor) -> tuple[float, Tensor]:
         point = point.detach().requires_grad_()
@@ -40,7 +43,7 @@ def lbfgs(
         if len(values) > 5 and values[-6] - value < tolerance:
             break
         step, direction = 1.0, _descent(gradient, pairs)
-    return point
+    return point, 1 - value / (values[-6:][0] + 1e-30)
 
 
 def _descent(gradient: Tensor, pairs: list[tuple[Tensor, Tensor, float]]) -> Tensor:
