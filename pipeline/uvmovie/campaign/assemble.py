@@ -63,9 +63,10 @@ def _shared_frames(times: NDArray[np.float64], frame: NDArray[np.int64], band: N
 
 
 def usual_field(data: Visibilities) -> tuple[float, str]:
-    """The width of field that the coverage suggests, and the reason."""
-    distance = data.uv_distance
-    shortest = np.quantile(distance[~data.intra_site], 0.02)
+    """The width of field that the coverage suggests, and the reason. The lowest band sees the widest."""
+    lowest = data.observing_band == 0
+    distance = data.uv_distance[lowest]
+    shortest = np.quantile(distance[~data.intra_site[lowest]], 0.02)
     beams = np.clip(1.15 * distance.max() / shortest, *FIELD_BEAMS)
     why = f"the shorter baselines ({format_baseline(shortest)}) see structure up to about this size"
     return float(beams / distance.max()), why

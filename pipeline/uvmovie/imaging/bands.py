@@ -116,3 +116,13 @@ def tied_together(picture: Picture, array: Interferometer) -> Picture:
     opaque = array.tensor(opaque_zone(picture, data.band_beams_rad.max(), picture.mesh.places_rad))
     prior = replace(estimate.prior, mixing=BandMixing.of(data.bands_hz, opaque), activity=None)
     return replace(picture, estimate=Estimate(prior, prior.encode(estimate.fields)))
+
+
+def with_free_core(picture: Picture, array: Interferometer) -> Picture:
+    """For bands that were tied everywhere: they are let go about the peak, as far as the light is in cores."""
+    prior, beam_rad = picture.estimate.prior, array.observation.band_beams_rad.max()
+    assert prior.mixing is not None
+    opaque = array.tensor(prior.core_weight * opaque_zone(picture, beam_rad, picture.mesh.places_rad))
+    return replace(
+        picture, estimate=picture.estimate.under(replace(prior, mixing=replace(prior.mixing, opaque=opaque)))
+    )

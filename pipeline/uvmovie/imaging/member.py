@@ -144,7 +144,10 @@ class Member:
             state.picture, state.flows, state.facts["flow_is_sure"] = found
 
     def _tie_bands(self, state: State, generator: torch.Generator) -> None:
-        """Until now each band was fitted alone, so that none has leant towards another's place."""
+        """Bands that have maps were fitted alone until now, so that none has leant towards another's place."""
+        if state.picture.estimate.prior.mixing is not None:
+            state.picture = bands.with_free_core(state.picture, self.array)
+            return
         picture = bands.tied_together(bands.aligned(state.picture, self.array), self.array)
         state.picture, state.decoded = picture.with_fitted_mean(Posterior(picture.model, self.array)), None
 

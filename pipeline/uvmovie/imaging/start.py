@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
+from torch import Tensor
 
 from uvmovie.campaign.observation import Array
 from uvmovie.imaging.components import MERGED_BEAMS
@@ -16,6 +17,7 @@ from uvmovie.model.interferometer import Interferometer
 from uvmovie.model.posterior import Model, Posterior
 from uvmovie.model.prior_mean import blob_around, blob_mean, layered_mean, mean_around, rough_size_rad
 from uvmovie.model.sky import TIGHTLY
+from uvmovie.model.spectrum import BandMixing
 from uvmovie.presets import Recipe
 from uvmovie.solvers.laplace import normal_like
 from uvops.mesh import Mesh
@@ -152,9 +154,7 @@ class _Starts:
             model = model.select(self._array.observation, self._rows, merge_frames=True)
         means = array.tensor(mean).expand(data.shape[0], 1, -1, -1)
         broadest = np.inf if model.instrument.gains is None else BROADEST
-        prior = FieldPrior.generic(
-            beams_across(self.mesh, data.beam_rad), data.times, means, START_RMS, PATTERN_RMS, broadest
-        )
+        prior = _tied_prior(array, self.mesh, means, START_RMS, broadest)
         still, pattern = prior.split(means.new_zeros(prior.size))
         drawn = Estimate(
             prior, prior.join(roughness * normal_like(still[:1], self._generator).expand_as(still), pattern)
@@ -209,6 +209,13 @@ class _Starts:
         return self.descend(start, self._array, (0.05, FLOORS[-1]))
 
 
+def _tied_prior(array: Interferometer, mesh: Mesh, mean: Tensor, still_rms: float, broadest: float) -> FieldPrior:
+    """Where CLEAN can make no map, one band alone says too little, so several are tied together from the start."""
+    data = array.observation
+    prior = FieldPrior.generic(beams_across(mesh, data.beam_rad), data.times, mean, still_rms, PATTERN_RMS, broadest)
+    return replace(prior, mixing=BandMixing.of(data.bands_hz, 0 * mean[0, 0])) if data.shape[0] > 1 else prior
+
+
 def _refined(picture: Picture, array: Interferometer, recipe: Recipe) -> Picture:
     """The same picture on the mesh that it needs, and centred if its place is free."""
     old, data = picture.mesh, array.observation
@@ -223,5 +230,5 @@ def _refined(picture: Picture, array: Interferometer, recipe: Recipe) -> Picture
         array.tensor(old.resample(v.numpy(force=True), mesh, origin)) for v in (prior.mean, picture.estimate.fields)
     )
     broadest = np.inf if picture.model.instrument.gains is None else BROADEST
-    prior = FieldPrior.generic(beams_across(mesh, data.beam_rad), data.times, mean, STILL_RMS, PATTERN_RMS, broadest)
+    prior = _tied_prior(array, mesh, mean, STILL_RMS, broadest)
     return Picture(picture.model.with_sky(mesh=mesh), Estimate(prior, prior.encode(fields)))

@@ -51,7 +51,7 @@ class Laplace:
         fields = prior(white).detach().requires_grad_()
         values = residuals(fields)
         self._blank = torch.zeros_like(values)
-        sketches = min(sketches, SKETCH_NUMBERS // prior.split(white)[0].numel() // len(fields) ** prior.coupled)
+        sketches = min(sketches, SKETCH_NUMBERS // prior.split(white)[0].numel())
         passes, fold = min(-(-sketches // prior.frames), MOST_PASSES), max(1, prior.frames // sketches)
         # Each coupled field has data of its own, and so gives a row of its own that spans all the channels.
         masks = torch.eye(len(fields)).to(fields)[..., None, None, None] if prior.coupled else [1]
