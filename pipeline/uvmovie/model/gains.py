@@ -20,6 +20,7 @@ DISTRUST = 4.0
 # Stations with a partner on their site measure the total flux whatever the picture, and are calibrated on it.
 PAIRED_OFFSET = 0.035
 GROSS_OFFSET = 0.15
+CLEAR_SIGMAS = 4.0
 # Beyond this scatter, phases can no longer be solved as small corrections to the file's own.
 MOST_PHASE_RAD = 0.3
 
@@ -61,10 +62,16 @@ class Gains:
         return GainSolver(array.network, array.observation.uv, vis, sigma, prior)
 
     def scale_weights(self, data: Observation) -> Array:
-        """(B, tracks, S): the inverse variance of each offset that a band has, as a measure of its flux scale."""
-        weights = np.zeros((data.shape[0], data.track.max() + 1, len(self.given)))
-        weights[data.band[:, None], data.track[:, None], data.pairs] = self.prior.offset[data.pairs] ** -2
-        return weights
+        """(B, tracks, S): the inverse variance of each offset that a band has, as a measure of its flux scale.
+
+        Noise raises weak amplitudes, and with them a weak station's gain, so such a station counts for little.
+        """
+        clear, counts = np.zeros((2, data.shape[0], data.track.max() + 1, len(self.given)))
+        places, powers = (data.band[:, None], data.track[:, None], data.pairs), np.abs(data.vis / data.sigma) ** 2
+        np.add.at(clear, places, (powers / (powers + CLEAR_SIGMAS**2))[:, None])
+        np.add.at(counts, places, 1)
+        shares = clear / counts.clip(1)
+        return (shares / (shares.max(2, keepdims=True) + 1e-30) / self.prior.offset) ** 2
 
     def learned(
         self, array: Interferometer, vis: Tensor, sigma: Tensor, sky: Tensor, distrust: float = DISTRUST
