@@ -31,8 +31,8 @@ from uvmovie.solvers.laplace import draw_sample
 TRAINING_STAGES = 20
 # Several bands are fitted apart and then together, which takes at least this much work in any preset.
 BAND_ROUNDS, BAND_EVALUATIONS = 7, 40
-# A fit that has a chi-squared above this, or needs this much non-closing error, is begun again from other starts.
-FAILED_CHI2, FAILED_NON_CLOSING = 1.6, 0.04
+# A fit is begun again from other starts if its chi-squared, its non-closing error or a station's mean gain is higher.
+FAILED_CHI2, FAILED_NON_CLOSING, FAILED_GAIN = 1.6, 0.04, 1.5
 
 
 @dataclass
@@ -126,8 +126,12 @@ class Member:
 
     def _restart(self, state: State, generator: torch.Generator) -> None:
         """Random starts can all fail. Those from a hybrid map would only fail again in the same way."""
-        failed = state.facts["chi2"] > FAILED_CHI2 or state.picture.model.noise.non_closing > FAILED_NON_CLOSING
-        if not failed or self._setup.sighting is not None or self._setup.model.instrument.gains is None:
+        posterior = Posterior(state.picture.model, self.array)
+        if self._setup.sighting is not None or posterior.solver is None:
+            return
+        gain = float(posterior.solver(posterior.sky(state.picture.images)).log_amplitude.mean(0).max().exp())
+        non_closing = posterior.model.noise.non_closing
+        if state.facts["chi2"] <= FAILED_CHI2 and non_closing <= FAILED_NON_CLOSING and gain <= FAILED_GAIN:
             return
         second = State(done=state.done)
         for step in self._first_steps():

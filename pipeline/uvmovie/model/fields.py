@@ -24,7 +24,7 @@ STILL_ROOM = 4.0
 # The mean follows the picture at the scale of the beam too, which makes the still seem better known than it is.
 COARSE_ROOM = 2.0
 # In log variance: at all scales, and for each e-fold beyond half the longest baseline.
-PATTERN_ROOM = (0.7, 2.5)
+PATTERN_ROOM = (0.7, 2.0)
 
 
 @dataclass(frozen=True)
