@@ -1,6 +1,6 @@
 """Several bands in one fit: the simulated jet, 3C 111 against its owners' CLEAN, and the ngEHT simulation of M87.
 
-python benchmarks/bands.py OUT [--parts jet 3c111 five ngeht] [--preset default] [--seed 0]
+python benchmarks/bands.py OUT [--parts jet 3c111 ngeht] [--preset default] [--seed 0]
 Finished runs in OUT are scored again without a refit.
 """
 
@@ -15,7 +15,8 @@ from harness import SHARED, head, outside, row, run
 from uvmovie.analysis.index import IndexSpread
 from uvops.shifts import best_shift, shifted
 
-PARTS = ["jet", "3c111", "five", "ngeht"]
+PARTS = ["jet", "3c111", "ngeht"]
+NGEHT_EPOCHS = 6
 ENDS = ("", "_low", "_high")
 
 
@@ -31,27 +32,29 @@ def jet(out: Path, preset: str, seed: int) -> None:
     bands_hz = np.array([band.frequency_hz for band in result.bands])
     error = result.spectral_index - IndexSpread(true, result.grid, bands_hz, result.bands[0].beam).value
     shown = np.isfinite(error)
-    spread = result.read("spectral_index_std")[shown] if "spectral_index_std" in result else np.nan
+    spread = result.read("spectral_index_std")[shown] if "spectral_index_std" in result else 0
     apex = [h5py.File(path).attrs["core_from_apex_mas"] for path in truths]
     shift = "{:.3f} ({:.3f} to {:.3f})".format(*(result.core_shift[f"shift_mas{end}"][0].value for end in ENDS))
     head(*scores, "index's coverage", "core shift (mas)", "true")
     row(*scores.values(), float(np.mean(np.abs(error[shown]) <= 2 * spread)), shift, float(apex[0] - apex[-1]))
 
 
-def real_jet(out: Path, preset: str, seed: int, bands: str) -> None:
-    files = [SHARED / f"data/3c111/{band}.uvf" for band in bands]
+def real_jet(out: Path, preset: str, seed: int) -> None:
+    files = [SHARED / f"data/3c111/{band}.uvf" for band in "CXU"]
     cost = run(files, out, preset, seed)
     result, keys = uvmovie.open(out), ["chi2_ratio", "residual_ratio", "lost", "invented", "flux", "passes"]
     head(f"band ({cost.seconds:.0f} s, {cost.peak_mb:.0f} MB, {result.checks['verdict']['level']})", *keys)
     for file, band in zip(files, result.bands, strict=True):
         found = outside("check_jet").check(band.path, file, file.with_suffix(".mod"))
         row(file.stem, *(found[key] for key in keys))
-    print(f"\n{result.core_shift}\n\n{result.ridge_spectrum[:: len(result.ridge_spectrum) // 20 + 1]}")
+    for table in (result.core_shift, result.ridge_spectrum[:: len(result.ridge_spectrum) // 20 + 1]):
+        print()
+        table.pprint_all()
 
 
 def ngeht(out: Path, preset: str, seed: int) -> None:
     """Were the bands of one sky, the index on the ring would be zero."""
-    cost = run(sorted(SHARED.glob("data/m87-ngeht/*.uvfits")), out, preset, seed)
+    cost = run(sorted(SHARED.glob("data/m87-ngeht/*.uvfits"))[: 3 * NGEHT_EPOCHS], out, preset, seed)
     result = uvmovie.open(out)
     mean, index = result.read("I").mean(0), result.read("spectral_index").mean(0)
     ring = index[mean > 0.3 * mean.max()]
@@ -68,8 +71,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     for part in args.parts:
-        options = args.out / f"bands-{part}-{args.preset}-{args.seed}", args.preset, args.seed
-        if part in ("3c111", "five"):
-            real_jet(*options, "CXU" if part == "3c111" else "CXUQW")
-        else:
-            {"jet": jet, "ngeht": ngeht}[part](*options)
+        folder = args.out / f"bands-{part}-{args.preset}-{args.seed}"
+        {"jet": jet, "3c111": real_jet, "ngeht": ngeht}[part](folder, args.preset, args.seed)

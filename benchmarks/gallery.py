@@ -1,6 +1,6 @@
 """Image the public campaigns, measure them against the published answers, and draw the gallery's pictures.
 
-python benchmarks/gallery.py OUT [--campaigns m87-2017 txs0506] [--seeds 1]
+python benchmarks/gallery.py OUT [--campaigns m87-2017 txs0506] [--seeds 1] [--preset default]
 """
 
 import argparse
@@ -25,7 +25,18 @@ CAMPAIGNS = {
     "m87-2017-2018": ["m87-2017-2018", "--data-dir", DATA],
     "sgra-2017": sorted(DATA.glob("sgra-2017/*.uvfits")),
     "txs0506": sorted(DATA.glob("txs0506/*.uvf")),
+    "m87-ngeht": sorted(DATA.glob("m87-ngeht/*_230GHz.uvfits")),
+    "m87-2017-flagged": sorted(DATA.glob("m87-2017/*.uvfits")),
+    "m87-2018-flagged": sorted(DATA.glob("m87-2018/*.uvfits")),
 }
+PATCHES_BEYOND_UAS = 45
+
+
+def without_intra_site(files: list[Path], manifest: Path) -> list[Path]:
+    manifest.parent.mkdir(parents=True, exist_ok=True)
+    keys = {"files": [str(path.absolute()) for path in files], "flags": [{"uv_max": "0.1 Glambda"}]}
+    manifest.write_text(json.dumps(keys))
+    return [manifest]
 
 
 def against_clean(result) -> dict[str, float]:
@@ -69,6 +80,13 @@ def measure(name: str, folder: Path) -> dict[str, object]:
     facts |= {key: entry for key, entry in result.measurements.numbers.items() if np.ndim(entry["value"]) == 0}
     if name == "txs0506":
         return facts | {"chi2_by_epoch": checks["chi2"]["by_frame"]} | against_clean(result)
+    if ring := result.measurements.ring:
+        apart = np.abs(place_of(result.grid, *np.indices(frames.shape[1:])) - ring.centre) / RAD_PER_UAS
+        facts["flux_away_from_ring"] = frames[:, apart > PATCHES_BEYOND_UAS].sum() / frames.sum()
+        facts["by_frame"] = [[row["diameter"].value, row["angle"].value] for row in result.ring][:5]
+    facts["flow"] = checks["flow"]
+    if name == "m87-ngeht":
+        return facts
     shown = [frames.mean(0)] if name == "sgra-2017" else frames
     facts["rings"] = [list(checker.ring(frame, result.grid.pixel_rad / RAD_PER_UAS).values()) for frame in shown]
     if name == "m87-2017":
@@ -85,11 +103,14 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--campaigns", nargs="+", default=list(CAMPAIGNS), choices=list(CAMPAIGNS))
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--preset", default="default")
     args = parser.parse_args()
     for name in args.campaigns:
         for seed in range(args.seeds):
             folder = args.out / f"{name}-{seed}"
-            cost = run(CAMPAIGNS[name], folder, seed=seed)
+            inputs = CAMPAIGNS[name]
+            inputs = without_intra_site(inputs, args.out / f"{name}.yaml") if name.endswith("flagged") else inputs
+            cost = run(inputs, folder, args.preset, seed)
             facts = {"seconds": cost.seconds, "peak_mb": cost.peak_mb} | measure(name, folder)
             print(
                 name,
@@ -97,7 +118,7 @@ if __name__ == "__main__":
                 json.loads(json.dumps(facts, default=float), parse_float=lambda x: float(f"{float(x):.4g}")),
                 flush=True,
             )
-        if not name.endswith("bare"):
+        if not name.endswith(("bare", "flagged")) and args.preset == "default":
             PICTURES.mkdir(exist_ok=True)
             Image.open(args.out / f"{name}-0/spacetime.png").convert("RGB").resize((1100, 420)).save(
                 PICTURES / f"{name}.jpg", quality=88

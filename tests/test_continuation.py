@@ -209,7 +209,8 @@ def test_an_earlier_epoch_with_another_station_joins_a_self_calibrated_fit(tmp_p
 
 
 def test_a_date_in_three_bands_joins_each_of_their_movies(tmp_path, monkeypatch):
-    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], samples=0, evaluations=25))
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], samples=0, evaluations=25, sketches=64))
+    monkeypatch.setattr("uvmovie.imaging.member.BAND_ROUNDS", 4)
     manifest = uvmovie.simulate("jet-bands", tmp_path / "data", frames=3, gains=0.03)
     last = [path.rename(tmp_path / path.name) for path in sorted(manifest.parent.glob("*.uvfits"))[-3:]]
     out = quick(manifest, tmp_path / "out").out

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from campaigns import corrupted, gaussians, modelled, thermal_noise, with_vis
+from uvmovie.model.posterior import Posterior
 from uvmovie.simulation.arrays import ARRAYS
 from uvops.gains import GainPrior, GainSolver
 from uvops.grid import Grid
@@ -71,3 +72,13 @@ def test_amplitude_widths_follow_the_errors_and_leave_given_ones_alone():
     scatter = replace(gains, least=0.01).learned(*rest).prior.scatter
     assert scatter[0] == 0.25
     assert (scatter[1:] > errors[1:]).all() and (scatter[1:] < 4 * errors[1:]).all()
+
+
+def test_a_station_that_sees_only_noise_does_not_move_the_flux_scale():
+    weak = (COVERAGE.pairs == 0).any(1)
+    data = with_vis(replace(COVERAGE, weights=np.where(weak[:, None], 1 / 3.0**2, COVERAGE.weights)), SKY)
+    data = with_vis(data, data.vis + thermal_noise(data, np.random.default_rng(0)))
+    model, array = modelled(data, Grid(16, 16 * BEAM))
+    offsets = Posterior(model, array).solver(array.tensor(SKY)).offset.numpy()
+    weights = model.instrument.gains.scale_weights(array.observation)[0]
+    assert offsets.mean() > 0.03 and abs(np.average(offsets, weights=weights)) < 0.01

@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 import polarised_sky
 import uvmovie
 import writer
+from conftest import quick
 from uvmovie.campaign.ingest import ingest_epoch
 from uvmovie.campaign.manifest import parse_manifest
 from uvmovie.campaign.mounts import candidate_mounts, feed_angles
 from uvmovie.model.polarisation import fractions
+from uvmovie.presets import PRESETS
 from uvmovie.products.style import Style, make_layer
 from uvops.fourier import FourierOperator
 from uvops.grid import RAD_PER_UAS, Grid
@@ -155,17 +157,16 @@ def test_no_cross_hands_is_refused(small_campaign, tmp_path):
         uvmovie.run(small_campaign, tmp_path, settings={"stokes": "IQU"}, quiet=True)
 
 
-def image(ehtim, folder, sky, stokes, preset):
+def image(ehtim, folder, sky, stokes):
     observations, _, leakages = polarised_sky.observe(ehtim, sky, step_s=2400)
-    keys = {"stokes": stokes, "image": IMAGE}
-    return uvmovie.run(
-        polarised_sky.save(observations, folder / "in"), folder / "out", preset=preset, settings=keys, quiet=True
-    ), leakages
+    quick(polarised_sky.save(observations, folder / "in"), folder / "out", {"stokes": stokes, "image": IMAGE})
+    return uvmovie.open(folder / "out"), leakages
 
 
-def test_a_turning_pattern_and_the_leakages_are_found(ehtim, tmp_path):
+def test_a_turning_pattern_and_the_leakages_are_found(ehtim, tmp_path, monkeypatch):
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], members=2, rounds=6, samples=3))
     sky = polarised_sky.turning_sky(3, circular=0.1)
-    result, leakages = image(ehtim, tmp_path, sky, "IQUV", "default")
+    result, leakages = image(ehtim, tmp_path, sky, "IQUV")
     found = np.stack([result.read(name) for name in "IQUV"])
     assert polarised_sky.correlation(sky, found) > 0.95
     assert polarised_sky.correlation(sky[[0, 3, 3]], found[[0, 3, 3]]) > 0.8
@@ -208,10 +209,8 @@ def test_a_turning_pattern_and_the_leakages_are_found(ehtim, tmp_path):
 
 
 def test_leakage_does_not_polarise_an_unpolarised_sky(ehtim, tmp_path):
-    result, _ = image(ehtim, tmp_path, polarised_sky.turning_sky(3, fraction=0), "IQU", "quick")
+    result, _ = image(ehtim, tmp_path, polarised_sky.turning_sky(3, fraction=0), "IQU")
     assert np.hypot(result.read("Q"), result.read("U")).sum() < 0.01 * result.read("I").sum()
     assert "V" not in result and "Q_std" not in result and (tmp_path / "out/polarisation.png").exists()
-    again = uvmovie.run(
-        tmp_path / "in/*.uvfits", tmp_path / "out", preset="quick", settings={"image": IMAGE}, quiet=True
-    )
+    again = uvmovie.open(quick(tmp_path / "in/*.uvfits", tmp_path / "out", {"image": IMAGE}).out)
     assert "Q" not in again and not [*(tmp_path / "out").glob("polarisation.*"), *(tmp_path / "out").glob("leakage.*")]

@@ -1,6 +1,7 @@
 """The solvers, on problems whose answers are known exactly."""
 
 import ast
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from scipy.stats import multivariate_normal
 
 from uvmovie import solvers
 from uvmovie.model.fields import Estimate, FieldPrior
+from uvmovie.model.spectrum import BandMixing
 from uvmovie.solvers.elbo import elbo_proxy, falling_rate, seeded
 from uvmovie.solvers.kalman import compressed, log_evidence
 from uvmovie.solvers.laplace import Laplace, draw_sample
@@ -81,6 +83,27 @@ def test_optimum_and_samples_are_those_of_the_exact_linear_posterior():
     assert (prior(best).flatten() - mean).norm() < 0.1 * variance.sum().sqrt()
     samples = torch.stack([prior(draw_sample(prior, best, residuals, 48, 60, generator)).flatten() for _ in range(40)])
     assert float(((samples - mean).square().mean(0) / variance).mean()) == pytest.approx(1, abs=0.15)
+
+
+def test_tied_bands_of_unlike_noise_reach_their_exact_optimum_in_few_steps():
+    generator, mixing = (
+        torch.Generator().manual_seed(0),
+        BandMixing.of(np.array([5.0, 8, 15]), torch.zeros(8, 8).double()),
+    )
+    prior = replace(FieldPrior.generic(2.0, np.arange(2.0), torch.zeros(3, 1, 8, 8).double(), 1.5, 0.3), mixing=mixing)
+    matrices = torch.randn(3, 64, 12, generator=generator).double() * torch.tensor([300, 10, 1])[:, None, None]
+    data, zero = (
+        prior(torch.randn(prior.size, generator=generator).double()).flatten(2) @ matrices,
+        torch.zeros(prior.size).double(),
+    )
+
+    def residuals(fields):
+        return (fields.flatten(2) @ matrices - data).flatten()
+
+    jacobian = torch.autograd.functional.jacobian(lambda white: residuals(prior(white)), zero)
+    exact = torch.linalg.solve(torch.eye(prior.size) + jacobian.T @ jacobian, jacobian.T @ data.flatten())
+    laplace = Laplace(prior, zero, residuals, 64, generator)
+    assert laplace.energy(laplace.maximise(40)) < laplace.energy(exact) + 1
 
 
 @pytest.mark.parametrize("true_rms", [0.05, 1.0])
