@@ -82,6 +82,7 @@ class Member:
     def _steps_of_round(self, index: int) -> list[Step]:
         steps: list[Step] = [partial(self._flow, index)] * (index in self.recipe.flow_rounds and len(self._times) > 2)
         steps += [self._tie_bands] * (self._data.shape[0] > 1 and index == self.recipe.rounds // 3 + 1)
+        steps += [self._align_bands] * (self._data.shape[0] > 1 and index == self.recipe.rounds - 1)
         steps.append(partial(self._round, index))
         return steps + [partial(self._decoder, index)] * (len(self._times) > 1 and self.recipe.decoder_steps > 0)
 
@@ -154,6 +155,11 @@ class Member:
             return
         picture = bands.tied_together(bands.aligned(state.picture, self.array), self.array)
         state.picture, state.decoded = picture.with_fitted_mean(Posterior(picture.model, self.array)), None
+
+    def _align_bands(self, state: State, generator: torch.Generator) -> None:
+        """Tied bands creep along the jet, because a shift is cheaper for the prior than a gradient of the index."""
+        if self._setup.sighting is not None:
+            state.picture = bands.aligned(state.picture, self.array)
 
     def _decoder(self, index: int, state: State, generator: torch.Generator) -> None:
         rounds, estimate = self.recipe.rounds, state.picture.estimate
