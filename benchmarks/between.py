@@ -48,7 +48,7 @@ def velocities(out: Path, preset: str) -> None:
     knots, misses = [peaks(frame - still, away) for frame in movie], []
     for first in range(len(movie) - 2):
         for place in knots[first]:
-            step = min(knots[first + 2] - place, key=np.linalg.norm)
+            step = min(knots[first + 2] - place, key=np.linalg.norm, default=np.inf)
             if np.linalg.norm(step) < LARGEST_STEP_PIXELS:
                 true = -step[::-1] * truth.grid.pixel_rad / (days[first + 2] - days[first])
                 found = [map_coordinates(part, (place + step / 2)[:, None], order=1)[0] for part in field]
